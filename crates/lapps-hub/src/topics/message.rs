@@ -24,17 +24,17 @@ pub type Members = Arc<BTreeSet<u64>>;
 /// A topic's subscribers, by worker. No set is empty.
 pub type Audience = BTreeMap<usize, Members>;
 
-/// Takes news to workers. It is called under a topic's lock, and must not wait.
-pub trait Carrier: Send + Sync + 'static {
+/// The workers, as a topic reaches them. Each method is called under a topic's lock, and must not wait.
+pub trait Workers: Send + Sync + 'static {
     /// The worker `origin` is the caller, and needs no waking.
-    fn carry(&self, audience: &Audience, news: News, origin: Option<usize>);
+    fn post(&self, audience: &Audience, news: News, origin: Option<usize>);
 
-    fn backlog(&self, worker: usize) -> Backlog;
+    fn load(&self, worker: usize) -> Load;
 }
 
 /// How much a worker has yet to deliver.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Backlog {
+pub enum Load {
     Light,
     /// Publishers should pause.
     Heavy,

@@ -11,7 +11,7 @@ use tracing::warn;
 use super::broker::{Broker, Order};
 use super::history::History;
 use super::table::Topic;
-use super::{Hub, Message, News, Node, Position, Publication, Recall, Rules, User};
+use super::{Hub, Message, News, Node, Position, Publication, Recall, TopicOptions, User};
 
 #[derive(Default)]
 pub struct Mirror {
@@ -35,7 +35,7 @@ pub enum Entry {
 /// A topic that wants a snapshot.
 pub struct Listening {
     pub topic: Arc<str>,
-    pub rules: Rules,
+    pub options: TopicOptions,
     tag: u64,
     /// If that is still the head, the snapshot needs no messages.
     pub head: Option<Position>,
@@ -59,7 +59,7 @@ impl Topic {
         let mirror = self.mirror.get_or_insert_default();
         mirror.held_back = Some(Vec::new());
         let head = mirror.is_known.then(|| self.history.head());
-        Listening { topic: self.name.clone(), rules: self.rules, tag: self.tag, head }
+        Listening { topic: self.name.clone(), options: self.options, tag: self.tag, head }
     }
 
     fn publication(&self, position: Position, message: Message) -> Arc<Publication> {
@@ -114,9 +114,9 @@ impl Hub {
                 self.tell(topic, News::gap());
             }
             if was_known {
-                broker.tell(Order::Renew(topic.name.clone(), topic.rules));
+                broker.tell(Order::Renew(topic.name.clone(), topic.options));
             }
-            topic.history.trim(topic.rules.history, usize::MAX);
+            topic.history.trim(topic.options.history, usize::MAX);
             self.load_presence(broker, topic, users, live_nodes);
             for entry in held_back {
                 match entry {
@@ -150,7 +150,7 @@ impl Hub {
 
     /// Returns false if a reliable subscriber would be left with a gap.
     fn send_missed(&self, topic: &mut Topic, since: Position) -> bool {
-        let (missed, is_latest) = (topic.history.recall(Recall::Since(Some(since))), topic.rules.is_latest);
+        let (missed, is_latest) = (topic.history.recall(Recall::Since(Some(since))), topic.options.is_latest);
         let Some(missed) = missed.or_else(|| topic.history.recall(Recall::Last(1)).filter(|_| is_latest))
         else {
             return false;
@@ -185,13 +185,14 @@ impl Hub {
     fn apply(&self, broker: &Broker, topic: &mut Topic, entry: Entry) {
         match entry {
             Entry::Message(position, message) => {
-                let (publication, is_latest) = (topic.publication(position, message), topic.rules.is_latest);
-                topic.history.push(&publication, topic.rules.history);
+                let (publication, is_latest) =
+                    (topic.publication(position, message), topic.options.is_latest);
+                topic.history.push(&publication, topic.options.history);
                 self.tell(topic, News::Publication { publication, is_latest });
             }
             Entry::Close { count, code, reason } => {
                 topic.mirror.get_or_insert_default().closes = count;
-                self.carrier.carry(&topic.audience, News::Close(code, reason), None);
+                self.workers.post(&topic.audience, News::Close(code, reason), None);
             }
             Entry::Join(node, _) if node == broker.node => {}
             // If the user is here, they have come back, or another node took this one for dead.

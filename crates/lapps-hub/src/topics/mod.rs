@@ -46,7 +46,7 @@ const SHARDS: usize = 64;
 pub struct Hub {
     name: String,
     broker: Option<Broker>,
-    carrier: Box<dyn Carrier>,
+    workers: Box<dyn Workers>,
     shards: [Mutex<Shard>; SHARDS],
     hasher: RandomState,
     /// By worker.
@@ -62,7 +62,7 @@ pub struct Hub {
 
 /// What the application has said of a topic. Each call brings them, so a reload needs no more.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
-pub struct Rules {
+pub struct TopicOptions {
     /// How many messages are kept.
     pub history: usize,
     /// How long they outlast the last message and the last subscriber.
@@ -106,14 +106,14 @@ impl Hub {
     /// Some thread must then poll [`Self::run`]. `name` sets its topics apart from others at the broker.
     pub fn new(
         name: &str,
-        carrier: impl Carrier,
+        workers: impl Workers,
         kept_bytes_max: usize,
         broker: Option<&BrokerAddress>,
     ) -> Arc<Self> {
         Arc::new(Self {
             name: name.into(),
             broker: broker.map(Broker::new),
-            carrier: Box::new(carrier),
+            workers: Box::new(workers),
             shards: std::array::from_fn(|_| Mutex::default()),
             hasher: RandomState::new(),
             subscriptions: std::array::from_fn(|_| Mutex::default()),
@@ -134,30 +134,30 @@ impl Hub {
     pub fn publish(
         &self,
         name: &str,
-        rules: Rules,
+        options: TopicOptions,
         message: Message,
         origin: Option<usize>,
     ) -> Result<Published, TopicError> {
         if let Some(broker) = &self.broker {
             let congested = self.with_topic(name, |topic| self.congested(topic)).transpose()?.flatten();
-            let receipt = broker.ask(Order::Publish(name.into(), rules, message))?;
+            let receipt = broker.ask(Order::Publish(name.into(), options, message))?;
             return Ok(Published { congested, receipt: Some(receipt) });
         }
         let append = |topic: &mut Topic| {
             let congested = self.congested(topic)?.filter(|&worker| Some(worker) != origin);
             let position = Position { tag: topic.tag, number: topic.history.head().number + 1 };
             let publication = Arc::new(Publication { topic: topic.name.clone(), position, message });
-            topic.history.push(&publication, rules.history);
-            self.carrier.carry(
+            topic.history.push(&publication, options.history);
+            self.workers.post(
                 &topic.audience,
-                News::Publication { publication, is_latest: rules.is_latest },
+                News::Publication { publication, is_latest: options.is_latest },
                 origin,
             );
             Ok(congested)
         };
-        let congested = match rules.history {
+        let congested = match options.history {
             0 => self.with_topic(name, append).unwrap_or(Ok(None)),
-            _ => self.with_new_topic(name, rules, append).inspect(|_| self.make_room(name)),
+            _ => self.with_new_topic(name, options, append).inspect(|_| self.make_room(name)),
         };
         Ok(Published { congested: congested?, receipt: None })
     }
@@ -166,15 +166,15 @@ impl Hub {
     pub fn disconnect(
         &self,
         name: &str,
-        rules: Rules,
+        options: TopicOptions,
         code: u16,
         reason: &str,
     ) -> Result<Option<Receipt>, TopicError> {
         if let Some(broker) = &self.broker {
-            return broker.ask(Order::Close(name.into(), rules, code, reason.into())).map(Some);
+            return broker.ask(Order::Close(name.into(), options, code, reason.into())).map(Some);
         }
         self.with_topic(name, |topic| {
-            self.carrier.carry(&topic.audience, News::Close(code, reason.into()), None)
+            self.workers.post(&topic.audience, News::Close(code, reason.into()), None)
         });
         Ok(None)
     }
@@ -195,9 +195,9 @@ impl Hub {
     pub fn catch_up(
         self: &Arc<Self>,
         name: &str,
-        rules: Rules,
+        options: TopicOptions,
     ) -> impl Future<Output = Result<Hold, TopicError>> + Send + use<> {
-        let topic = self.with_new_topic(name, rules, |topic| {
+        let topic = self.with_new_topic(name, options, |topic| {
             topic.holds += 1;
             topic.name.clone()
         });
@@ -228,24 +228,24 @@ impl Hub {
     }
 
     fn congested(&self, topic: &Topic) -> Result<Option<usize>, TopicError> {
-        topic.audience.keys().try_fold(None, |congested, &worker| match self.carrier.backlog(worker) {
-            Backlog::Light => Ok(congested),
-            Backlog::Heavy => Ok(Some(worker)),
-            Backlog::Full => Err(TopicError::Overloaded),
+        topic.audience.keys().try_fold(None, |congested, &worker| match self.workers.load(worker) {
+            Load::Light => Ok(congested),
+            Load::Heavy => Ok(Some(worker)),
+            Load::Full => Err(TopicError::Overloaded),
         })
     }
 
     /// For news whose sender cannot be refused. Subscribers whose worker cannot take it are closed instead.
     fn tell(&self, topic: &mut Topic, news: News) {
-        let is_full = |worker: &usize| self.carrier.backlog(*worker) == Backlog::Full;
+        let is_full = |worker: &usize| self.workers.load(*worker) == Load::Full;
         if topic.audience.keys().any(is_full) {
             let lost;
             (lost, topic.audience) =
                 std::mem::take(&mut topic.audience).into_iter().partition(|it| is_full(&it.0));
             tracing::warn!("a worker of `{}` is too far behind, so subscribers on it are closed", self.name);
-            self.carrier.carry(&lost, News::gap(), None);
+            self.workers.post(&lost, News::gap(), None);
         }
-        self.carrier.carry(&topic.audience, news, None);
+        self.workers.post(&topic.audience, news, None);
     }
 }
 

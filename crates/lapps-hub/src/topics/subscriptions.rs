@@ -7,7 +7,7 @@ use parking_lot::MutexGuard;
 
 use super::broker::Order;
 use super::history::History;
-use super::{Hub, Member, Position, Publication, Recall, Rules, SHARDS, TopicError, User};
+use super::{Hub, Member, Position, Publication, Recall, SHARDS, TopicError, TopicOptions, User};
 
 /// By member and topic.
 pub type Subscriptions = HashMap<Member, HashMap<Arc<str>, Membership>>;
@@ -21,7 +21,7 @@ pub struct Membership {
 
 #[derive(Debug, Clone)]
 pub struct Subscription {
-    pub rules: Rules,
+    pub options: TopicOptions,
     pub recall: Option<Recall>,
     /// Who is to be present.
     pub user: Option<User>,
@@ -45,7 +45,7 @@ impl Subscription {
 impl Default for Subscription {
     fn default() -> Self {
         Self {
-            rules: Rules::default(),
+            options: TopicOptions::default(),
             recall: None,
             user: None,
             count_max: Self::COUNT_MAX,
@@ -91,7 +91,7 @@ impl Hub {
         if may_be_behind && self.with_topic(name, |topic| topic.is_known()) != Some(true) {
             return Err(TopicError::Behind);
         }
-        let subscribed = self.with_new_topic(name, wish.rules, |topic| {
+        let subscribed = self.with_new_topic(name, wish.options, |topic| {
             let kept = match (wish.recall, own.get(name)) {
                 (None, _) => Some(Vec::new()),
                 (Some(recall), None) => topic.history.recall(recall),
@@ -107,7 +107,9 @@ impl Hub {
                 Arc::make_mut(topic.audience.entry(member.worker).or_default()).insert(member.id);
                 topic.holds += 1;
                 if !std::mem::replace(&mut topic.has_had_subscribers, true) {
-                    self.broker.iter().for_each(|it| it.tell(Order::Renew(topic.name.clone(), topic.rules)));
+                    self.broker
+                        .iter()
+                        .for_each(|it| it.tell(Order::Renew(topic.name.clone(), topic.options)));
                 }
                 let user = wish.user.as_ref().map(|user| user.id.clone());
                 own.insert(topic.name.clone(), Membership { user, after });

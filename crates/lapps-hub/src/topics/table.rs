@@ -13,7 +13,7 @@ use super::broker::{Order, RENEWAL_INTERVAL};
 use super::history::History;
 use super::mirror::Mirror;
 use super::presence::Presence;
-use super::{Audience, Hub, News, Position, Rules, SHARDS};
+use super::{Audience, Hub, News, Position, SHARDS, TopicOptions};
 
 /// What a topic without subscribers counts against the budget, besides its name and messages.
 const IDLE_TOPIC_BYTES: usize = 768;
@@ -36,7 +36,7 @@ pub struct Topic {
     /// Random. It tells this topic from an earlier one of the same name.
     pub tag: u64,
     /// Those of the last call that named it.
-    pub rules: Rules,
+    pub options: TopicOptions,
     pub audience: Audience,
     /// Subscriptions and [`super::Hold`]s.
     pub holds: usize,
@@ -58,16 +58,16 @@ impl Hub {
     pub(super) fn with_new_topic<R>(
         &self,
         name: &str,
-        rules: Rules,
+        options: TopicOptions,
         work: impl FnOnce(&mut Topic) -> R,
     ) -> R {
         let mut shard = self.shard_of(name).lock();
         if !shard.topics.contains_key(name) {
-            let topic = self.make_topic(name, rules);
+            let topic = self.make_topic(name, options);
             shard.topics.insert(topic.name.clone(), topic);
         }
         let outcome = self.visit(&mut shard, name, |topic| {
-            topic.rules = rules;
+            topic.options = options;
             work(topic)
         });
         outcome.expect("it was there or has been made")
@@ -119,7 +119,7 @@ impl Hub {
                     None => self.remove(&mut shard, &name),
                     Some(broker) => drop(self.visit(&mut shard, &name, |topic| {
                         topic.due = None;
-                        broker.tell(Order::Renew(name.clone(), topic.rules));
+                        broker.tell(Order::Renew(name.clone(), topic.options));
                     })),
                 }
             }
@@ -158,12 +158,12 @@ impl Hub {
         &self.shards[self.hasher.hash_one(name) as usize % SHARDS]
     }
 
-    fn make_topic(&self, name: &str, rules: Rules) -> Box<Topic> {
+    fn make_topic(&self, name: &str, options: TopicOptions) -> Box<Topic> {
         let tag = fastrand::u64(..);
         let mut topic = Box::new(Topic {
             name: name.into(),
             tag,
-            rules,
+            options,
             audience: Audience::new(),
             holds: 0,
             has_had_subscribers: false,
@@ -184,7 +184,7 @@ impl Hub {
         let head = topic.history.head();
         let outcome = work(topic);
         let is_idle = topic.holds == 0;
-        if is_idle && (self.broker.is_some() || topic.rules.history == 0) {
+        if is_idle && (self.broker.is_some() || topic.options.history == 0) {
             self.remove(shard, name);
             return Some(outcome);
         }
@@ -200,7 +200,7 @@ impl Hub {
             Some(_) => topic.due.or_else(|| Some(Instant::now() + RENEWAL_INTERVAL)),
             // Reading it does not keep it.
             None if is_idle && topic.due.is_some() && head == topic.history.head() => topic.due,
-            None => is_idle.then(|| Instant::now() + topic.rules.expire),
+            None => is_idle.then(|| Instant::now() + topic.options.expire),
         };
         if due != topic.due {
             std::mem::replace(&mut topic.due, due).map(|time| shard.due.remove(&(time, topic.tag)));
@@ -216,7 +216,7 @@ impl Hub {
         if let Some(broker) = &self.broker {
             broker.tell(Order::Unlisten(topic.name.clone()));
             if topic.has_had_subscribers {
-                broker.tell(Order::Renew(topic.name.clone(), topic.rules));
+                broker.tell(Order::Renew(topic.name.clone(), topic.options));
             }
         }
         if shard.topics.capacity() > 4 * shard.topics.len().max(64) {

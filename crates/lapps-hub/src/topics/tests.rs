@@ -3,20 +3,20 @@ use std::time::Instant;
 use super::*;
 
 const MINUTE: Duration = Duration::from_secs(60);
-const KEEPS_THREE: Rules = Rules { history: 3, expire: MINUTE, is_latest: false };
+const KEEPS_THREE: TopicOptions = TopicOptions { history: 3, expire: MINUTE, is_latest: false };
 
 #[derive(Clone, Default)]
 struct Record(Arc<Mutex<Vec<(Audience, News)>>>);
 
-impl Carrier for Record {
-    fn carry(&self, audience: &Audience, news: News, _: Option<usize>) {
+impl Workers for Record {
+    fn post(&self, audience: &Audience, news: News, _: Option<usize>) {
         if !audience.is_empty() {
             self.0.lock().push((audience.clone(), news));
         }
     }
 
-    fn backlog(&self, worker: usize) -> Backlog {
-        [Backlog::Light, Backlog::Heavy, Backlog::Full][worker]
+    fn load(&self, worker: usize) -> Load {
+        [Load::Light, Load::Heavy, Load::Full][worker]
     }
 }
 
@@ -39,7 +39,7 @@ fn subscribe(
     id: u64,
     recall: Option<Recall>,
 ) -> Result<(Position, Vec<u8>), TopicError> {
-    let wish = Subscription { rules: KEEPS_THREE, recall, ..Subscription::default() };
+    let wish = Subscription { options: KEEPS_THREE, recall, ..Subscription::default() };
     let Subscribed { position, kept } = hub.subscribe(topic, member(id), &wish, || true)?;
     Ok((position, kept.iter().map(|it| it.message.payload[0]).collect()))
 }
@@ -73,7 +73,7 @@ fn a_topic_goes_with_its_last_subscriber_or_when_its_history_has_expired() {
     hub.subscribe("plain", member(1), &Subscription::default(), || true).unwrap();
     subscribe(&hub, "kept", 1, None).unwrap();
     hub.publish("kept", KEEPS_THREE, message(b"x"), None).unwrap();
-    hub.publish("unheard", Rules::default(), message(b"x"), None).unwrap();
+    hub.publish("unheard", TopicOptions::default(), message(b"x"), None).unwrap();
     hub.sweep(Instant::now() + 2 * MINUTE);
     assert_eq!(hub.topic_count(), 2);
     hub.forget(member(1));
@@ -104,7 +104,7 @@ fn idle_histories_give_way_first_and_a_history_has_a_size() {
 #[test]
 fn a_snapshot_of_the_subscribers_stays_as_it_was_and_a_full_worker_refuses() {
     let (hub, record) = hub(usize::MAX);
-    let publish = || hub.publish("a", Rules::default(), message(b"x"), None).map(|it| it.congested);
+    let publish = || hub.publish("a", TopicOptions::default(), message(b"x"), None).map(|it| it.congested);
     for (worker, outcome) in [Ok(None), Ok(Some(1)), Err(TopicError::Overloaded)].into_iter().enumerate() {
         hub.subscribe("a", Member { worker, id: 7 }, &Subscription::default(), || true).unwrap();
         assert_eq!(publish(), outcome);

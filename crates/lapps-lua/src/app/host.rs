@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::time::Instant;
 
 use lapps_doc::Value;
-use lapps_hub::{Message, Recall, Rules, Store, Subscription, TopicError};
+use lapps_hub::{Message, Recall, Store, Subscription, TopicError, TopicOptions};
 use lapps_proto::Kind;
 use lapps_proto::http::{Fields, Params};
 use lapps_proto::rpc::Encoding;
@@ -119,19 +119,24 @@ pub trait Publisher {
     /// Returns false if the connection has closed.
     fn unsubscribe(&mut self, handle: u64, topic: &str) -> bool;
 
-    fn publish(&mut self, topic: &str, rules: Rules, message: Message) -> Result<Option<Ticket>, TopicError>;
+    fn publish(
+        &mut self,
+        topic: &str,
+        options: TopicOptions,
+        message: Message,
+    ) -> Result<Option<Ticket>, TopicError>;
 
     fn disconnect(
         &mut self,
         topic: &str,
-        rules: Rules,
+        options: TopicOptions,
         code: u16,
         reason: &str,
     ) -> Result<Option<Ticket>, TopicError>;
 
-    fn history(&mut self, topic: &str, rules: Rules, recall: Recall) -> Option<Ticket>;
+    fn history(&mut self, topic: &str, options: TopicOptions, recall: Recall) -> Option<Ticket>;
 
-    fn presence(&mut self, topic: &str, rules: Rules) -> Option<Ticket>;
+    fn presence(&mut self, topic: &str, options: TopicOptions) -> Option<Ticket>;
 
     /// Its answer is whether this node may run the task. With no ticket it may, for good.
     fn claim(&mut self, task: &str) -> Result<Option<Ticket>, TopicError>;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lapps_doc::{Value, json};
-use lapps_hub::{Format, LEASE_LIFETIME, Message, Recall, Rules, Subscription, TopicError, User};
+use lapps_hub::{Format, LEASE_LIFETIME, Message, Recall, Subscription, TopicError, TopicOptions, User};
 use mlua::{BString, FromLua, Lua, Table};
 
 use super::bindings::{Binder, close_code};
@@ -20,16 +20,16 @@ const USER_BYTES_MAX: usize = 16 * 1024;
 const ID_BYTES_MAX: usize = 64;
 
 /// As `lua/app/topics.lua` has them.
-struct GivenRules(Rules);
+struct GivenOptions(TopicOptions);
 
 /// A count, or a position.
 struct GivenRecall(Recall);
 
 pub fn bind<H: Host>(binder: &Binder<H>, tables: Tables) -> mlua::Result<()> {
-    type Wish = (u64, BString, GivenRules, Option<GivenRecall>, Option<BString>, Option<usize>);
-    binder.add("subscribe", |host, (handle, name, rules, recall, user, count_max): Wish| {
+    type Wish = (u64, BString, GivenOptions, Option<GivenRecall>, Option<BString>, Option<usize>);
+    binder.add("subscribe", |host, (handle, name, options, recall, user, count_max): Wish| {
         let wish = Subscription {
-            rules: rules.0,
+            options: options.0,
             recall: recall.map(|it| it.0),
             user: user.map(|text| present_user(&text)).transpose()?,
             count_max: count_max.unwrap_or(Subscription::COUNT_MAX),
@@ -40,14 +40,17 @@ pub fn bind<H: Host>(binder: &Binder<H>, tables: Tables) -> mlua::Result<()> {
     binder.add("unsubscribe", |host, (handle, name): (u64, BString)| {
         topic(&name).map(|topic| host.unsubscribe(handle, topic))
     })?;
-    binder.add("disconnect", |host, (name, rules, code, reason): (BString, GivenRules, f64, BString)| {
-        ticket(host.disconnect(topic(&name)?, rules.0, close_code(code)?, &reason.to_string()))
+    binder.add(
+        "disconnect",
+        |host, (name, options, code, reason): (BString, GivenOptions, f64, BString)| {
+            ticket(host.disconnect(topic(&name)?, options.0, close_code(code)?, &reason.to_string()))
+        },
+    )?;
+    binder.add("history", |host, (name, options, recall): (BString, GivenOptions, GivenRecall)| {
+        ticket(Ok(host.history(topic(&name)?, options.0, recall.0)))
     })?;
-    binder.add("history", |host, (name, rules, recall): (BString, GivenRules, GivenRecall)| {
-        ticket(Ok(host.history(topic(&name)?, rules.0, recall.0)))
-    })?;
-    binder.add("presence", |host, (name, rules): (BString, GivenRules)| {
-        ticket(Ok(host.presence(topic(&name)?, rules.0)))
+    binder.add("presence", |host, (name, options): (BString, GivenOptions)| {
+        ticket(Ok(host.presence(topic(&name)?, options.0)))
     })?;
     binder.add("claim", |host, task: BString| ticket(host.claim(&task.to_string())))?;
     binder
@@ -57,9 +60,9 @@ pub fn bind<H: Host>(binder: &Binder<H>, tables: Tables) -> mlua::Result<()> {
     let publish = move |call: &Call| -> Outcome {
         let Content::String(name) = call.argument(1).content() else { return Err("no topic".into()) };
         let [history, expire] = [5, 6].map(|number| call.argument(number).number().unwrap_or(0.0));
-        let rules = rules(history, expire, matches!(call.argument(7).content(), Content::Boolean(true)));
+        let options = options(history, expire, matches!(call.argument(7).content(), Content::Boolean(true)));
         let published =
-            message(call, tables).and_then(|it| ticket(host.borrow_mut().publish(topic(name)?, rules, it)));
+            message(call, tables).and_then(|it| ticket(host.borrow_mut().publish(topic(name)?, options, it)));
         conclude(call, published.map(|ticket| call.push_number(ticket.into())))
     };
     binder.calls.set("publish", call::function(binder.lua, publish)?)
@@ -113,15 +116,15 @@ fn present_user(text: &[u8]) -> Result<User, String> {
         .ok_or_else(|| "for presence, conn.user.id must be a string".into())
 }
 
-fn rules(history: f64, expire: f64, is_latest: bool) -> Rules {
+fn options(history: f64, expire: f64, is_latest: bool) -> TopicOptions {
     let expire = Duration::from_millis(((expire * 1000.0) as u64).min(u32::MAX as u64 * 1000));
-    Rules { history: history as usize, expire, is_latest }
+    TopicOptions { history: history as usize, expire, is_latest }
 }
 
-impl FromLua for GivenRules {
+impl FromLua for GivenOptions {
     fn from_lua(value: mlua::Value, lua: &Lua) -> mlua::Result<Self> {
         let table = Table::from_lua(value, lua)?;
-        Ok(Self(rules(table.get("history")?, table.get("expire")?, table.get("is_latest")?)))
+        Ok(Self(options(table.get("history")?, table.get("expire")?, table.get("is_latest")?)))
     }
 }
 

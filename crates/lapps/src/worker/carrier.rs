@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use lapps_hub::{Audience, Backlog, Carrier, News};
+use lapps_hub::{Audience, Load, News, Workers};
 
 use super::directory::Directory;
 use super::letter::Letter;
 use super::mail::Mail;
 use super::outboxes;
 
-impl Carrier for &'static Directory {
-    fn carry(&self, audience: &Audience, news: News, origin: Option<usize>) {
+impl Workers for &'static Directory {
+    fn post(&self, audience: &Audience, news: News, origin: Option<usize>) {
         if audience.is_empty() {
             return;
         }
@@ -20,11 +20,11 @@ impl Carrier for &'static Directory {
         }
     }
 
-    fn backlog(&self, worker: usize) -> Backlog {
+    fn load(&self, worker: usize) -> Load {
         match self.get(worker).map_or(0, |link| link.letter_bytes()) {
-            bytes if outboxes::is_overloaded(bytes) => Backlog::Full,
-            bytes if outboxes::is_over_budget(bytes) => Backlog::Heavy,
-            _ => Backlog::Light,
+            bytes if outboxes::is_overloaded(bytes) => Load::Full,
+            bytes if outboxes::is_over_budget(bytes) => Load::Heavy,
+            _ => Load::Light,
         }
     }
 }

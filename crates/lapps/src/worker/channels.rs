@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use lapps_hub::{Format, Hub, Member, Message, Published, Rules, Subscription};
+use lapps_hub::{Format, Hub, Member, Message, Published, Subscription, TopicOptions};
 use lapps_lua::Refused;
 use parking_lot::RwLock;
 
@@ -49,7 +49,7 @@ impl Channels {
     /// The worker `sender` is not woken, and must read its mail next.
     pub fn send(&self, channel: u64, payload: &[u8], sender: usize) -> Result<Published, Refused> {
         let message = Message { format: Format::Binary, payload: payload.into(), except: None };
-        Ok(self.hub.publish(&self.topic(channel)?, Rules::default(), message, Some(sender))?)
+        Ok(self.hub.publish(&self.topic(channel)?, TopicOptions::default(), message, Some(sender))?)
     }
 
     fn topic(&self, channel: u64) -> Result<String, Refused> {

@@ -7,7 +7,7 @@ use redis::{Cmd, FromRedisValue, Pipeline, RedisError, Value};
 
 use super::format::{self, Names};
 use super::{Broker, LEASE_LIFETIME, Order, RENEWAL_INTERVAL, Reply};
-use crate::topics::{HISTORY_BYTES_MAX, Hub, Listening, Node, Rules, TopicError};
+use crate::topics::{HISTORY_BYTES_MAX, Hub, Listening, Node, TopicError, TopicOptions};
 
 /// A broker that is out of memory refuses only this one. A node that it refused anything else would have to reconnect.
 pub const PUBLISH_SCRIPT: &str = concat!("#!lua\n", include_str!("scripts/topic.lua"));
@@ -87,38 +87,41 @@ impl<'a> Batch<'a> {
         let mut expected = reply.map_or(Expected::Success, Expected::Answer);
         let node = self.broker.node;
         match order {
-            Order::Publish(topic, rules, message) => {
+            Order::Publish(topic, options, message) => {
                 let body = format::message_body(&message);
-                self.on_topic("publish", &topic, rules).arg(body).arg(rules.history).arg(HISTORY_BYTES_MAX)
+                self.on_topic("publish", &topic, options)
+                    .arg(body)
+                    .arg(options.history)
+                    .arg(HISTORY_BYTES_MAX)
             }
-            Order::Close(topic, rules, code, reason) => {
-                self.on_topic("close", &topic, rules).arg(format!("{code} {reason}"))
+            Order::Close(topic, options, code, reason) => {
+                self.on_topic("close", &topic, options).arg(format!("{code} {reason}"))
             }
             Order::Listen(asked) => {
                 self.pipeline.cmd("SUBSCRIBE").arg(self.context.names.channel(&asked.topic));
                 self.expected.push(Expected::Success);
                 self.loads += 1;
                 self.needs_heartbeat = true;
-                let (topic, rules, head) = (asked.topic.clone(), asked.rules, asked.head);
+                let (topic, options, head) = (asked.topic.clone(), asked.options, asked.head);
                 expected = Expected::Snapshot(asked);
                 let head = head.map_or(String::new(), |it| it.to_string());
-                self.on_topic("load", &topic, rules)
+                self.on_topic("load", &topic, options)
                     .arg(head)
                     .arg(&[BATCHED_HISTORY_BYTES_MAX, BATCHED_USERS_MAX])
             }
             Order::Unlisten(topic) => {
                 self.pipeline.cmd("UNSUBSCRIBE").arg(self.context.names.channel(&topic))
             }
-            Order::Renew(topic, rules) => self.on_topic("renew", &topic, rules),
+            Order::Renew(topic, options) => self.on_topic("renew", &topic, options),
             Order::Join(topic, user) => {
                 let (field, json) = (format::presence_field(node, &user.id), format::user_json(&user));
                 self.bytes += json.len();
-                self.on_topic("join", &topic, Rules::default()).arg(field).arg(json)
+                self.on_topic("join", &topic, TopicOptions::default()).arg(field).arg(json)
             }
             Order::Leave(topic, at, id) => {
                 let (field, whose) =
                     (format::presence_field(at, &id), if at == node { "own" } else { "other" });
-                self.on_topic("leave", &topic, Rules::default()).arg(field).arg(whose)
+                self.on_topic("leave", &topic, TopicOptions::default()).arg(field).arg(whose)
             }
             Order::Fence => self.pipeline.cmd("PING"),
             Order::Claim(task) => {
@@ -206,10 +209,10 @@ impl<'a> Batch<'a> {
         self.expected.push(Expected::LiveNodes(self.broker.known_nodes.lock().clone()));
     }
 
-    fn on_topic(&mut self, operation: &str, topic: &str, rules: Rules) -> &mut Pipeline {
+    fn on_topic(&mut self, operation: &str, topic: &str, options: TopicOptions) -> &mut Pipeline {
         let Context { names, publish_script, topic_script, .. } = &*self.context;
         let script = if operation == "publish" { publish_script } else { topic_script };
-        let idle = if rules.history > 0 { rules.expire } else { POSITION_LIFETIME };
+        let idle = if options.history > 0 { options.expire } else { POSITION_LIFETIME };
         let lifetimes = [idle, idle.max(3 * RENEWAL_INTERVAL)].map(|it| it.as_millis().max(1) as u64);
         let keys = ["head", "history", "presence"].map(|kind| names.key(kind, topic));
         let command = self.pipeline.cmd("EVALSHA").arg(script).arg(keys.len()).arg(&keys[..]);

@@ -17,7 +17,7 @@ use tokio::sync::{Notify, oneshot};
 
 pub use self::address::BrokerAddress;
 pub use self::session::stay_connected;
-use crate::topics::{Listening, Message, Node, Rules, TopicError, User};
+use crate::topics::{Listening, Message, Node, TopicError, TopicOptions, User};
 
 /// A node must claim a task again within this time, or another may take it.
 pub const LEASE_LIFETIME: Duration = Duration::from_secs(10);
@@ -58,11 +58,11 @@ enum Link {
 }
 
 pub enum Order {
-    Publish(Arc<str>, Rules, Message),
-    Close(Arc<str>, Rules, u16, Box<str>),
+    Publish(Arc<str>, TopicOptions, Message),
+    Close(Arc<str>, TopicOptions, u16, Box<str>),
     Listen(Listening),
     Unlisten(Arc<str>),
-    Renew(Arc<str>, Rules),
+    Renew(Arc<str>, TopicOptions),
     Join(Arc<str>, User),
     Leave(Arc<str>, Node, Arc<str>),
     /// Only to be answered.

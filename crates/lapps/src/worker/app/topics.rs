@@ -1,7 +1,9 @@
 //! A script's calls on topics. With a broker, some must wait for it.
 
 use lapps_doc::{Text, Value};
-use lapps_hub::{Member, Message, Publication, Recall, Receipt, Rules, Subscribed, Subscription, TopicError};
+use lapps_hub::{
+    Member, Message, Publication, Recall, Receipt, Subscribed, Subscription, TopicError, TopicOptions,
+};
 use lapps_lua::app::{Answer, Publisher, Sockets, Ticket};
 use lapps_net::Id;
 use lapps_proto::Kind;
@@ -12,7 +14,7 @@ use crate::worker::{letter, outboxes};
 
 impl Publisher for AppWorker {
     fn subscribe(&mut self, handle: u64, topic: &str, wish: Subscription) -> Option<Ticket> {
-        self.read_mirror(topic, wish.rules, move |this, topic, may_wait| {
+        self.read_mirror(topic, wish.options, move |this, topic, may_wait| {
             let (id, encoding) = (Id::from_bits(handle), this.encoding(handle));
             let (member, is_open) = (this.member(id, encoding), this.worker.connections.is_open(id));
             let Subscribed { position, kept } = this.commons.hub.subscribe(
@@ -21,7 +23,7 @@ impl Publisher for AppWorker {
                 &Subscription { may_wait, ..wish.clone() },
                 || is_open,
             )?;
-            if wish.rules.is_latest {
+            if wish.options.is_latest {
                 this.worker.connections.keep_fresh(id);
             }
             this.replay(id, letter::group_of(encoding), kept);
@@ -40,8 +42,13 @@ impl Publisher for AppWorker {
         self.worker.connections.is_open(id)
     }
 
-    fn publish(&mut self, topic: &str, rules: Rules, message: Message) -> Result<Option<Ticket>, TopicError> {
-        let published = self.commons.hub.publish(topic, rules, message, Some(self.worker.number))?;
+    fn publish(
+        &mut self,
+        topic: &str,
+        options: TopicOptions,
+        message: Message,
+    ) -> Result<Option<Ticket>, TopicError> {
+        let published = self.commons.hub.publish(topic, options, message, Some(self.worker.number))?;
         let congested = published.congested.and_then(|worker| self.worker.shared.directory.get(worker));
         self.congested = congested.or(self.congested);
         Ok(self.conclude(published.receipt))
@@ -50,15 +57,15 @@ impl Publisher for AppWorker {
     fn disconnect(
         &mut self,
         topic: &str,
-        rules: Rules,
+        options: TopicOptions,
         code: u16,
         reason: &str,
     ) -> Result<Option<Ticket>, TopicError> {
-        self.commons.hub.disconnect(topic, rules, code, reason).map(|receipt| self.conclude(receipt))
+        self.commons.hub.disconnect(topic, options, code, reason).map(|receipt| self.conclude(receipt))
     }
 
-    fn history(&mut self, topic: &str, rules: Rules, recall: Recall) -> Option<Ticket> {
-        self.read_mirror(topic, rules, move |this, topic, may_wait| {
+    fn history(&mut self, topic: &str, options: TopicOptions, recall: Recall) -> Option<Ticket> {
+        self.read_mirror(topic, options, move |this, topic, may_wait| {
             if may_wait && this.commons.hub.is_connected().is_some() {
                 return Err(TopicError::Behind);
             }
@@ -67,8 +74,8 @@ impl Publisher for AppWorker {
         })
     }
 
-    fn presence(&mut self, topic: &str, rules: Rules) -> Option<Ticket> {
-        self.read_mirror(topic, rules, |this, topic, _| list(this.commons.hub.presence(topic)?))
+    fn presence(&mut self, topic: &str, options: TopicOptions) -> Option<Ticket> {
+        self.read_mirror(topic, options, |this, topic, _| list(this.commons.hub.presence(topic)?))
     }
 
     fn claim(&mut self, task: &str) -> Result<Option<Ticket>, TopicError> {
@@ -106,7 +113,7 @@ impl AppWorker {
     fn read_mirror(
         &mut self,
         topic: &str,
-        rules: Rules,
+        options: TopicOptions,
         read: impl Fn(&mut Self, &str, bool) -> Result<Value, TopicError> + Send + 'static,
     ) -> Option<Ticket> {
         let outcome = read(self, topic, true);
@@ -114,7 +121,7 @@ impl AppWorker {
             self.answer = Some(answer(outcome));
             return None;
         }
-        let (caught_up, topic) = (self.commons.hub.catch_up(topic, rules), topic.to_owned());
+        let (caught_up, topic) = (self.commons.hub.catch_up(topic, options), topic.to_owned());
         Some(self.start_then(caught_up, move |this, hold| {
             answer(hold.and_then(|_hold| read(this, &topic, false)))
         }))
