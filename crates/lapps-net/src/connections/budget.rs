@@ -4,7 +4,6 @@
 //! request, or the owner's backlog. A thread sums these in plain integers, and publishes the sum when it flushes. Past
 //! the limit, the threads that hold the most drop connections, so one that is blocked costs the others none of theirs.
 
-use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,14 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::state::Buffers;
-use super::{Cause, Connections};
-use crate::{Id, Waker};
-
-/// Among connections that have moved about this recently, size alone decides.
-const STALL_FLOOR_MS: u64 = 10;
-
-/// From here on a backlog is judged at once, as a few short reads can inflate to gigabytes before the next flush.
-const LARGE_BACKLOG_BYTES: usize = 1 << 20;
+use crate::Waker;
 
 pub struct Budget {
     pub limit_bytes: usize,
@@ -91,6 +83,34 @@ fn even_ration(mut amounts: Vec<usize>, mut limit: usize) -> usize {
 }
 
 impl Ledger {
+    pub fn join(&mut self, budget: &'static Budget, waker: Waker) {
+        let share = Arc::new(Share { budget, bytes: 0.into(), is_called: false.into(), waker });
+        budget.shares().push(share.clone());
+        self.share = Some(share);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The slots of the connections that hold the bytes.
+    pub fn holders(&self) -> impl Iterator<Item = u32> {
+        self.holders.iter().copied()
+    }
+
+    pub fn count_drop(&self) {
+        self.share.iter().for_each(|share| _ = share.budget.drops.fetch_add(1, Relaxed));
+    }
+
+    /// The most that this thread may hold, if it holds more. Publishes the sum.
+    #[inline]
+    pub fn passed_ration(&mut self) -> Option<usize> {
+        if self.bytes | self.published_bytes == 0 {
+            return None;
+        }
+        self.ration().filter(|&ration| self.bytes > ration)
+    }
+
     /// After a change to a connection's buffers, and before the pool can take them back.
     #[inline]
     pub fn watch(&mut self, slot: u32, buffers: &mut Option<Box<Buffers>>, has_output_left: bool) {
@@ -120,7 +140,7 @@ impl Ledger {
     }
 
     /// Returns whether the sum has grown.
-    fn publish(&mut self) -> bool {
+    pub fn publish(&mut self) -> bool {
         let before = mem::replace(&mut self.published_bytes, self.bytes);
         if let Some(share) = self.share.as_ref().filter(|_| before != self.bytes) {
             share.bytes.store(self.bytes, Relaxed);
@@ -146,63 +166,6 @@ impl Drop for Ledger {
         if let Some(share) = &self.share {
             share.budget.shares().retain(|it| !Arc::ptr_eq(it, share));
         }
-    }
-}
-
-impl<T> Connections<T> {
-    /// Before the first connection. `waker` is the one that this was made with.
-    pub fn join_budget(&mut self, budget: &'static Budget, waker: Waker) {
-        let share = Arc::new(Share { budget, bytes: 0.into(), is_called: false.into(), waker });
-        budget.shares().push(share.clone());
-        self.ledger.share = Some(share);
-    }
-
-    /// The bytes of received messages that the owner keeps for a connection. It must free them on
-    /// [`Cause::OverBudget`].
-    pub fn count_backlog(&mut self, id: Id, bytes: usize) {
-        if let Some(connection) = self.slots.get_mut(id)
-            && connection.buffers.as_ref().map_or(0, |buffers| buffers.backlog_bytes) != bytes
-        {
-            self.pool.lend(&mut connection.buffers).backlog_bytes = bytes;
-            self.ledger.watch(id.slot(), &mut connection.buffers, false);
-            self.pool.reclaim(&mut connection.buffers);
-            if bytes >= LARGE_BACKLOG_BYTES {
-                self.keep_budget();
-            }
-        }
-    }
-
-    /// It may end any connection that holds a buffer, and release one whose end has been reported.
-    #[inline]
-    pub(super) fn keep_budget(&mut self) {
-        if self.ledger.bytes | self.ledger.published_bytes != 0
-            && let Some(ration) = self.ledger.ration()
-            && self.ledger.bytes > ration
-        {
-            // An eighth more than it must, so that the holders are not ranked again for every new byte.
-            self.drop_holders_down_to(ration - ration / 8);
-        }
-    }
-
-    #[cold]
-    fn drop_holders_down_to(&mut self, bytes_max: usize) {
-        let now_ms = self.clock.now_ms();
-        let mut ranking = Vec::from_iter(self.ledger.holders.iter().map(|&slot| {
-            let connection = &self.slots[slot];
-            let bytes = connection.buffers.as_ref().map_or(0, |buffers| buffers.counted_bytes);
-            let stalled_ms = now_ms.saturating_sub(connection.since_ms) + STALL_FLOOR_MS;
-            (Reverse(stalled_ms.saturating_mul(bytes as u64)), slot, bytes)
-        }));
-        ranking.sort_unstable();
-        for (_, slot, bytes) in ranking {
-            if self.ledger.bytes <= bytes_max {
-                break;
-            }
-            (self.on_discard)(&self.slots[slot].data, bytes, &Cause::OverBudget);
-            self.ledger.share.iter().for_each(|share| _ = share.budget.drops.fetch_add(1, Relaxed));
-            self.break_off(slot, Cause::OverBudget);
-        }
-        self.ledger.publish();
     }
 }
 

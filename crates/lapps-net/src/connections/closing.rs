@@ -1,81 +1,14 @@
 //! How a connection ends (RFC 6455, section 7). Every way leads through [`Connections::end`], once.
 
-use std::{fmt, io};
-
 use lapps_proto::frame::{Frame, Opcode};
-use lapps_proto::handshake::Rejection;
-use lapps_proto::http::Refusal;
-use lapps_proto::{Role, Violation, close};
+use lapps_proto::{Role, close};
 use rustix::net::{Shutdown, shutdown};
 
+use super::cause::Ending;
 use super::state::Phase;
 use super::traffic::Closer;
-use super::{Connections, Gone};
+use super::{Cause, Connections, Gone};
 use crate::{Id, send_queue, tls};
-
-/// Why a connection ended.
-#[derive(Debug)]
-pub enum Cause {
-    /// The peer closed, or answered our close, with this code and reason.
-    CloseFrame(Option<u16>, String),
-    /// The peer's stream ended without a close frame.
-    Dropped,
-    Violation(Violation),
-    /// More output waited than `max_buffered` allows.
-    TooSlow,
-    /// It was among the worst holders of buffers when the process passed its [`super::Budget`].
-    OverBudget,
-    Idle,
-    /// The peer did not finish the opening or the closing handshake.
-    TimedOut,
-    /// The peer's request never reached the owner.
-    Refused(Refusal),
-    /// No request may follow its last.
-    Served,
-    Rejected(Rejection),
-    Tls(tls::Error),
-    Socket(io::Error),
-    /// By [`Connections::abort`].
-    Aborted,
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::CloseFrame(Some(code), reason) => write!(f, "the peer closed with {code} {reason:?}"),
-            Self::CloseFrame(None, _) => f.write_str("the peer closed"),
-            Self::Dropped => f.write_str("the peer left without a close frame"),
-            Self::Violation(violation) => violation.fmt(f),
-            Self::TooSlow => f.write_str("the peer reads too slowly"),
-            Self::OverBudget => f.write_str("the server's buffers have passed `buffer_budget`"),
-            Self::Idle => f.write_str("the peer was silent for too long"),
-            Self::TimedOut => f.write_str("the peer did not answer in time"),
-            Self::Refused(refusal) => write!(f, "refused with {}", refusal.explain().0),
-            Self::Served => f.write_str("its last request is answered"),
-            Self::Rejected(Rejection::Status(status)) => {
-                write!(f, "the server answered with status {status}")
-            }
-            Self::Rejected(Rejection::Malformed) => {
-                f.write_str("the server's answer is not a WebSocket upgrade")
-            }
-            Self::Tls(error) => match tls::distrust_in_words(error) {
-                Some(words) => write!(f, "TLS: {words}"),
-                None => write!(f, "TLS: {error}"),
-            },
-            Self::Socket(error) => error.fmt(f),
-            Self::Aborted => f.write_str("cut off"),
-        }
-    }
-}
-
-pub(super) type OnDiscard<T> = Box<dyn Fn(&T, usize, &Cause)>;
-
-#[derive(Clone, Copy)]
-pub(super) struct Ending {
-    pub slot: u32,
-    /// The code and reason of the close frame that we owe.
-    goodbye: Option<(u16, &'static str)>,
-}
 
 impl<T> Connections<T> {
     /// Queues a close frame behind earlier sends. The connection ends when the peer answers or the time is up, and
@@ -136,15 +69,9 @@ impl<T> Connections<T> {
         if self.slots[slot].phase >= Phase::Ended {
             return;
         }
-        let goodbye = match &cause {
-            Cause::CloseFrame(code, _) => Some((close::answer(*code), "")),
-            Cause::Violation(violation) => Some((violation.code(), violation.reason())),
-            Cause::Idle => Some((close::GOING_AWAY, "idle timeout")),
-            _ => None,
-        };
         self.count_close(slot, Closer::of_cause(&cause));
         self.enter(slot, Phase::Ended);
-        self.endings.push_back((Ending { slot, goodbye }, cause));
+        self.endings.push_back((Ending::new(slot, &cause), cause));
     }
 
     /// Ends a connection to which nothing more can be sent.

@@ -10,24 +10,16 @@ use lapps_proto::Broadcast;
 use socket2::SockRef;
 
 use super::Connections;
+use super::output::FAN_OUT_BYTES_MAX;
+use super::run::Run;
 use super::state::Phase;
 use crate::Id;
 
 /// Longer runs gain nothing, and no longer fit the cache.
 const RUN_BYTES_MAX: usize = 16 * 1024;
 
-/// Copies go out at this total, so that memory does not grow with a burst times its audience.
-pub(super) const FAN_OUT_BYTES_MAX: usize = 32 << 20;
-
 /// For [`Connections::keep_fresh`].
 const UNSENT_BYTES_MAX: u32 = 32 * 1024;
-
-pub(super) struct Run {
-    members: Arc<BTreeSet<u64>>,
-    group: u64,
-    broadcasts: Vec<Arc<Broadcast>>,
-    bytes: usize,
-}
 
 impl<T> Connections<T> {
     /// Queues one unfragmented message for each open member of a group. A member is the bits of an [`Id`], with the

@@ -4,60 +4,55 @@
 //! so on. Frames are decoded only as they are asked for, so pongs, closes and pauses keep their place among the
 //! owner's replies. Sends only queue, and go out together, one write per connection.
 
+// The state. These files know nothing of `Connections`.
 mod budget;
+mod cause;
+mod date;
+mod event;
+mod input;
+mod output;
+mod random;
+mod run;
+mod state;
+mod traffic;
+mod upload;
+
+// The operations, each a part of `impl Connections`.
 mod bulk;
 mod closing;
+mod counting;
 mod deadlines;
 mod fan_out;
 mod opening;
+mod rationing;
 mod reading;
 mod serving;
-mod state;
-mod traffic;
 mod writing;
 
 use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::time::Duration;
 
-use lapps_proto::Kind;
-
 pub use self::budget::Budget;
 use self::budget::Ledger;
-pub use self::closing::Cause;
-use self::closing::{Ending, OnDiscard};
-use self::fan_out::Run;
+pub use self::cause::Cause;
+use self::cause::Ending;
+use self::date::Date;
+pub use self::event::{Event, Gone};
+use self::input::Input;
 pub use self::opening::Parcel;
-use self::reading::Input;
-use self::serving::Date;
-pub use self::serving::Upload;
+use self::output::Output;
+use self::run::Run;
 pub use self::state::Rules;
 use self::state::{BufferPool, Connection, Phase};
 pub use self::traffic::Traffic;
-pub use self::writing::Gone;
-use self::writing::Output;
+pub use self::upload::Upload;
 use crate::reactor::{Reactor, Ready};
 use crate::slots::Slots;
 use crate::timers::{Clock, Timers};
 use crate::{Backend, Id, Waker};
 
-#[derive(Debug)]
-pub enum Event {
-    /// [`Connections::payload`] is the message.
-    Message(Id, Kind),
-    /// [`Connections::payload`] is the head of a request, to be upgraded, refused, passed on or responded to.
-    Request(Id),
-    /// The same request again, after [`Connections::receive_body`].
-    Uploaded(Id, Box<Upload>),
-    /// [`Connections::write_body`] can go on, or one that [`Connections::is_behind`] has caught up.
-    Room(Id),
-    /// A server has accepted our upgrade. [`Connections::payload`] is the head of its response.
-    Opened(Id),
-    /// The last event of every connection that was not detached, refused or left. The id is good until the next event.
-    Closed(Id, Box<Cause>),
-    /// The [`Waker`] was used.
-    Woken,
-}
+type OnDiscard<T> = Box<dyn Fn(&T, usize, &Cause)>;
 
 /// `T` is the owner's data for each connection. It is dropped with the socket.
 pub struct Connections<T> {

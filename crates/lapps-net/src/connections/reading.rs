@@ -4,15 +4,13 @@ use std::mem;
 use std::ops::Range;
 use std::os::fd::AsFd;
 
-use lapps_proto::deflate::Inflater;
 use lapps_proto::frame::{Frame, Opcode};
-use lapps_proto::{Decoded, Decoder, Kind, Role};
+use lapps_proto::{Decoded, Kind, Role};
 use rustix::io::Errno;
 
 use super::state::Phase;
 use super::{Cause, Connections, Event};
 use crate::Id;
-use crate::byte_queue::ByteQueue;
 
 /// A connection's share of one turn.
 const READ_BYTES: usize = 320 * 1024;
@@ -20,62 +18,6 @@ const READ_BYTES: usize = 320 * 1024;
 /// A leftover up to this size, such as half a frame header, is copied in front of the next read. A longer one
 /// stays where it is, and the read is copied behind it.
 const SHORT_LEFTOVER_BYTES: usize = 256;
-
-/// The bytes being decoded. Only [`Connections::next_event`] and the answers to a request change them, so a
-/// payload stays in place while the owner sends and closes.
-#[derive(Default)]
-pub(super) struct Input {
-    /// Whose they are.
-    owner: Option<Id>,
-    /// The owner's limit on a message, and its id, for as long as it is known to be an open server's connection that
-    /// is not paused. Saves looking at the connection for each message of a burst.
-    pub flowing: Option<(usize, Id)>,
-    bytes: ByteQueue,
-    decoded_bytes: usize,
-    /// The loop's own queue, while `bytes` is a connection's.
-    displaced: Option<ByteQueue>,
-    /// TLS records on their way to `bytes`.
-    records: ByteQueue,
-    decoder: Decoder,
-    inflater: Inflater,
-    /// A place in `bytes`, or `None` for the decoder's gathered message.
-    payload: Option<Range<usize>>,
-    /// A connection that pauses and resumes within a turn waits for the next, so that every turn ends.
-    pub resumptions_left: usize,
-}
-
-impl Input {
-    #[inline]
-    pub fn payload(&self) -> &[u8] {
-        match self.payload.clone() {
-            Some(place) => &self.bytes.bytes()[place],
-            None => self.decoder.gathered(),
-        }
-    }
-
-    pub fn rest(&self) -> &[u8] {
-        &self.bytes.bytes()[self.decoded_bytes..]
-    }
-
-    pub fn is_taken_up(&self) -> bool {
-        self.owner.is_some()
-    }
-
-    pub fn is_of(&self, id: Id) -> bool {
-        self.owner == Some(id)
-    }
-
-    /// Makes the payload, and anything that was lent with it, undecoded again.
-    pub fn take_back(&mut self) {
-        self.decoded_bytes = self.payload.take().map_or(self.decoded_bytes, |place| place.start);
-    }
-
-    /// Makes the next `length` bytes the payload.
-    pub fn lend(&mut self, length: usize) {
-        self.payload = Some(self.decoded_bytes..self.decoded_bytes + length);
-        self.decoded_bytes += length;
-    }
-}
 
 impl<T> Connections<T> {
     /// The bytes of the last event.

@@ -2,49 +2,21 @@
 //!
 //! A connection has one request with its owner at a time. Those behind it stay undecoded, so responses keep their order.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use lapps_proto::http::{self, BodyReader, Content, Refusal, Response, Terms};
-use rustix::time::{ClockId, clock_gettime};
 
 use super::state::Phase;
-use super::{Connections, Event, Gone};
+use super::{Cause, Connections, Event, Gone, Upload};
 use crate::Id;
 
 /// Reading stops while this much waits behind the request that is being answered.
 const PIPELINED_BYTES_MAX: usize = 64 << 10;
-
-/// A request's head, and as much of its body as has come.
-#[derive(Debug)]
-pub struct Upload {
-    reader: BodyReader,
-    pub bytes: Vec<u8>,
-    pub head_bytes: usize,
-    /// Why the body is not whole. The response must then end the connection.
-    pub refusal: Option<Refusal>,
-}
-
-/// The value of the `Date` field, and the second that it names.
-#[derive(Default)]
-pub(super) struct Date(i64, String);
-
-impl Date {
-    pub fn now(&mut self) -> &str {
-        let second = clock_gettime(ClockId::RealtimeCoarse).tv_sec;
-        if second != self.0 {
-            *self =
-                Self(second, httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_secs(second.max(0) as u64)));
-        }
-        &self.1
-    }
-}
 
 impl<T> Connections<T> {
     /// Right after [`Event::Request`]. [`Event::Uploaded`] follows.
     pub fn receive_body(&mut self, id: Id, terms: &Terms, max_body: u64) -> Result<(), Refusal> {
         let (reader, head) = (BodyReader::new(terms.framing, max_body)?, self.payload().to_vec());
         if self.has_request(id) {
-            let upload = Upload { reader, head_bytes: head.len(), bytes: head, refusal: None };
+            let upload = Upload::new(head, reader);
             self.pool.lend(&mut self.slots[id.slot()].buffers).upload = Some(Box::new(upload));
             self.proceed(id.slot(), Phase::Receiving);
             if terms.expects_continue {
@@ -110,7 +82,7 @@ impl<T> Connections<T> {
             self.proceed(id.slot(), Phase::Resting);
             self.take_up_again(id);
         } else {
-            self.end(id.slot(), super::Cause::Served);
+            self.end(id.slot(), Cause::Served);
         }
     }
 
@@ -125,23 +97,19 @@ impl<T> Connections<T> {
         if self.slots.get(id).is_some_and(|connection| connection.phase <= Phase::Handshake) {
             // Nothing is unread, so the peer need not be waited for.
             self.slots[id.slot()].at_end = true;
-            self.end(id.slot(), super::Cause::Served);
+            self.end(id.slot(), Cause::Served);
         }
     }
 
     pub(super) fn decode_body(&mut self, id: Id) -> Option<Event> {
         let connection = &mut self.slots[id.slot()];
         let place = &mut connection.buffers.as_mut()?.upload;
-        let upload = place.as_mut()?;
-        match upload.reader.read(self.input.rest(), &mut upload.bytes) {
-            Ok(consumed) => {
-                self.input.lend(consumed);
-                // Each byte buys a millisecond, so a trickle cannot keep the connection.
-                connection.since_ms = self.clock.now_ms().min(connection.since_ms + consumed as u64);
-            }
-            Err(refusal) => upload.refusal = Some(refusal),
+        if let Some(consumed) = place.as_mut()?.read(self.input.rest()) {
+            self.input.lend(consumed);
+            // Each byte buys a millisecond, so a trickle cannot keep the connection.
+            connection.since_ms = self.clock.now_ms().min(connection.since_ms + consumed as u64);
         }
-        let upload = place.take_if(|upload| upload.reader.is_complete() || upload.refusal.is_some())?;
+        let upload = place.take_if(|upload| upload.is_over())?;
         self.proceed(id.slot(), Phase::Deciding);
         Some(Event::Uploaded(id, upload))
     }

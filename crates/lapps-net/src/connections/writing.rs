@@ -3,21 +3,16 @@
 use std::mem;
 use std::os::fd::AsFd;
 
-use lapps_proto::deflate::{Agreement, COMPRESSED_BIT, Compressors};
 use lapps_proto::frame::{Frame, HEADER_BYTES_MAX};
 use lapps_proto::{Kind, Role};
 use rustix::io::Errno;
 
-use super::fan_out::FAN_OUT_BYTES_MAX;
-use super::state::{Phase, Rules};
-use super::{Cause, Connections};
+use super::output::FAN_OUT_BYTES_MAX;
+use super::state::Phase;
+use super::{Cause, Connections, Gone};
 use crate::Id;
-use crate::byte_queue::ByteQueue;
-use crate::reactor::{BATCH_MAX, Moved, Reactor};
+use crate::reactor::{BATCH_MAX, Moved};
 use crate::tls::Sealed;
-
-/// A batch goes out early at this size, while its bytes are still in the cache.
-const BATCH_BYTES: usize = 256 * 1024;
 
 /// A connection's share of one flush. TLS encrypts no more than this ahead of the socket.
 const WRITE_BYTES_MAX: usize = 1 << 20;
@@ -27,122 +22,6 @@ const UNCOPIED_BYTES_MIN: usize = 32 * 1024;
 
 /// The longest payload whose frame has a header of two bytes.
 const SHORT_PAYLOAD_BYTES_MAX: usize = 125;
-
-/// The most events between two looks at the clock.
-const EVENTS_PER_CHECK_MAX: u32 = 64;
-
-/// The connection has closed, or there never was one with that id.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Gone;
-
-#[derive(Default)]
-pub(super) struct Output {
-    dirty: Vec<Id>,
-    /// The list that is being flushed, kept for its storage.
-    flushing: Vec<Id>,
-    pub batch_bytes: usize,
-    batch_tick: i64,
-    events: u32,
-    next_check: u32,
-    pub compressors: Compressors,
-    pub random: Random,
-}
-
-impl Output {
-    pub fn is_pending(&self) -> bool {
-        !self.dirty.is_empty()
-    }
-
-    pub fn is_batch_full(&self) -> bool {
-        self.batch_bytes > 0 && (self.dirty.len() >= BATCH_MAX || self.batch_bytes >= BATCH_BYTES)
-    }
-
-    /// Whether the kernel's clock has ticked during this batch, so that slow handlers do not hold back each
-    /// other's replies. It looks after 1, 2, 4 and so on events, which costs quick handlers nearly nothing.
-    #[inline(always)]
-    pub fn has_waited_long(&mut self, reactor: &dyn Reactor) -> bool {
-        !self.count_event() && self.has_ticked(reactor)
-    }
-
-    /// Returns false, and counts nothing, when a look at the clock is due.
-    #[inline(always)]
-    pub fn count_event(&mut self) -> bool {
-        let is_early = self.events < self.next_check;
-        self.events += u32::from(is_early);
-        is_early
-    }
-
-    pub fn make_check_due(&mut self) {
-        self.events = self.next_check;
-    }
-
-    #[inline(never)]
-    fn has_ticked(&mut self, reactor: &dyn Reactor) -> bool {
-        self.next_check = (self.next_check * 2).min(EVENTS_PER_CHECK_MAX);
-        self.events = 1;
-        reactor.tick() != self.batch_tick
-    }
-
-    pub fn start_batch(&mut self, reactor: &dyn Reactor) {
-        (self.batch_bytes, self.events, self.next_check) = (0, 0, 1);
-        self.batch_tick = reactor.tick();
-    }
-
-    #[inline(always)]
-    fn encode(&mut self, frame: Frame, role: Role, queue: &mut ByteQueue) {
-        let space = queue.space(HEADER_BYTES_MAX + frame.payload.len());
-        let length = match role {
-            Role::Server => frame.encode(None, space),
-            Role::Client => frame.encode(Some(self.random.take()), space),
-        };
-        queue.commit(length);
-        self.batch_bytes += length;
-    }
-
-    #[inline(always)]
-    fn encode_message(&mut self, kind: Kind, payload: &[u8], rules: &Rules, queue: &mut ByteQueue) {
-        match rules.fragment_bytes {
-            None => self.encode(Frame::whole(kind.into(), payload), rules.role, queue),
-            Some(bytes) => {
-                Frame::fragments(kind, payload, bytes).for_each(|frame| self.encode(frame, rules.role, queue))
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn encode_compressed(
-        &mut self,
-        agreement: Agreement,
-        kind: Kind,
-        payload: &[u8],
-        rules: &Rules,
-        queue: &mut ByteQueue,
-    ) {
-        let (start, compressed) = (queue.len(), self.compressors.compress(agreement, payload));
-        self.encode_message(kind, compressed.as_deref().unwrap_or(payload), rules, queue);
-        if compressed.is_some() {
-            queue.bytes_mut()[start] |= COMPRESSED_BIT;
-        }
-    }
-}
-
-/// Unpredictable bytes for a client's masks and keys (RFC 6455, section 10.3), fetched in bulk.
-#[derive(Default)]
-pub(super) struct Random(ByteQueue);
-
-impl Random {
-    #[inline]
-    pub fn take<const N: usize>(&mut self) -> [u8; N] {
-        loop {
-            if let Some(&bytes) = self.0.bytes().first_chunk() {
-                self.0.consume(N);
-                return bytes;
-            }
-            aws_lc_rs::rand::fill(self.0.space(8192)).expect("the system provides random bytes");
-            self.0.commit(8192);
-        }
-    }
-}
 
 impl<T> Connections<T> {
     /// Queues a message. On a connection that is closing, it succeeds and sends nothing.
@@ -258,7 +137,7 @@ impl<T> Connections<T> {
         if connection.blocked {
             self.ledger.watch(slot, &mut connection.buffers, true);
         } else if !mem::replace(&mut connection.dirty, true) {
-            self.output.dirty.push(self.slots.id(slot));
+            self.output.add_dirty(self.slots.id(slot));
         }
     }
 
@@ -314,12 +193,11 @@ impl<T> Connections<T> {
     /// Gives every connection with new output one write.
     pub fn flush(&mut self) {
         self.spread();
-        let mut flushing = mem::replace(&mut self.output.dirty, mem::take(&mut self.output.flushing));
+        let mut flushing = self.output.take_dirty();
         flushing
             .retain(|id| self.slots.get_mut(*id).is_some_and(|it| mem::take(&mut it.dirty) && !it.blocked));
         flushing.chunks(BATCH_MAX).for_each(|batch| self.write(batch));
-        flushing.clear();
-        self.output.flushing = flushing;
+        self.output.recycle(flushing);
         self.keep_budget();
         self.output.start_batch(&*self.reactor);
     }

@@ -3,52 +3,22 @@
 //! A socket is known by its slot. Nothing is ever reported for a socket that has been removed, even when its slot
 //! has a new owner.
 
+mod backend;
 mod epoll;
 mod uring;
 
+use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
-use std::{fmt, io};
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::Waker;
+pub use self::backend::Backend;
 
 /// The most sends in one batch.
 pub const BATCH_MAX: usize = 64;
-
-/// The kernel interface under a reactor.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Backend {
-    Uring,
-    Epoll,
-}
-
-impl Backend {
-    /// Whether this process may use it, found by setting it up.
-    pub fn probe(self) -> io::Result<()> {
-        self.open(&Waker::new()?).map(drop)
-    }
-
-    /// The reactor belongs to the calling thread.
-    pub(crate) fn open(self, waker: &Waker) -> io::Result<Box<dyn Reactor>> {
-        Ok(match self {
-            Self::Uring => Box::new(uring::Uring::new(waker.clone())?),
-            Self::Epoll => Box::new(epoll::Epoll::new(waker.clone())?),
-        })
-    }
-}
-
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Uring => "io_uring",
-            Self::Epoll => "epoll",
-        })
-    }
-}
 
 #[derive(Debug, Clone, Copy)]
 pub enum Ready {

@@ -1,0 +1,28 @@
+//! What the owner is told about its connections.
+
+use lapps_proto::Kind;
+
+use super::{Cause, Upload};
+use crate::Id;
+
+#[derive(Debug)]
+pub enum Event {
+    /// `Connections::payload` is the message.
+    Message(Id, Kind),
+    /// `Connections::payload` is the head of a request, to be upgraded, refused, passed on or responded to.
+    Request(Id),
+    /// The same request again, after `Connections::receive_body`.
+    Uploaded(Id, Box<Upload>),
+    /// `Connections::write_body` can go on, or one that `Connections::is_behind` has caught up.
+    Room(Id),
+    /// A server has accepted our upgrade. `Connections::payload` is the head of its response.
+    Opened(Id),
+    /// The last event of every connection that was not detached, refused or left. The id is good until the next event.
+    Closed(Id, Box<Cause>),
+    /// The `Waker` was used.
+    Woken,
+}
+
+/// The connection has closed, or there never was one with that id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Gone;
