@@ -2,8 +2,8 @@
 //!
 //! Knows nothing of Lua or of connections.
 
+mod budget;
 pub mod cbor;
-mod container;
 mod edit;
 pub mod json;
 mod limits;
@@ -11,8 +11,8 @@ mod members;
 mod text;
 mod value;
 
-pub use container::{Array, Object};
+pub use budget::Budget;
 pub use edit::{EditError, Key, Patch};
-pub use limits::{Budget, DEPTH_MAX, Limit, WEIGHT_MAX};
+pub use limits::{DEPTH_MAX, Limit, WEIGHT_MAX};
 pub use text::Text;
-pub use value::Value;
+pub use value::{Array, Object, Value};

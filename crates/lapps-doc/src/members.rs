@@ -3,21 +3,21 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use crate::{Text, Value};
+use crate::Text;
 
 /// Up to here a scan is faster than a tree, and an insertion moves little.
 const FEW_MAX: usize = 24;
 
 #[derive(Clone)]
-pub enum Members {
-    Few(Vec<(Text, Value)>),
-    Many(BTreeMap<Text, Value>),
+pub enum Members<V> {
+    Few(Vec<(Text, V)>),
+    Many(BTreeMap<Text, V>),
 }
 
-impl Members {
+impl<V: Default> Members<V> {
     /// Of two members with one key, the later stays.
     #[inline]
-    pub fn new(mut members: Vec<(Text, Value)>) -> Self {
+    pub fn new(mut members: Vec<(Text, V)>) -> Self {
         if !members.is_sorted_by(|a, b| a.0 < b.0) {
             let count = members.len();
             members.sort_by(|a, b| a.0.cmp(&b.0));
@@ -45,16 +45,16 @@ impl Members {
     }
 
     #[inline]
-    pub fn get(&self, name: &[u8]) -> Option<&Value> {
+    pub fn get(&self, name: &[u8]) -> Option<&V> {
         match self {
             Self::Few(members) => members.iter().find(|(key, _)| **key == *name).map(|(_, value)| value),
             Self::Many(members) => members.get(name),
         }
     }
 
-    /// Adds the member as null if it is missing.
+    /// Adds the member with the default value if it is missing.
     #[inline]
-    pub fn entry(&mut self, name: &Text) -> &mut Value {
+    pub fn entry(&mut self, name: &Text) -> &mut V {
         if let Self::Few(members) = self
             && members.len() > FEW_MAX
         {
@@ -64,7 +64,7 @@ impl Members {
             Self::Few(members) => {
                 let position = members.iter().position(|(key, _)| key == name).unwrap_or_else(|| {
                     let position = members.partition_point(|(key, _)| key < name);
-                    members.insert(position, (name.clone(), Value::Null));
+                    members.insert(position, (name.clone(), V::default()));
                     position
                 });
                 &mut members[position].1
@@ -73,7 +73,7 @@ impl Members {
         }
     }
 
-    pub fn remove(&mut self, name: &Text) -> Option<Value> {
+    pub fn remove(&mut self, name: &Text) -> Option<V> {
         match self {
             Self::Few(members) => Some(members.remove(members.iter().position(|(key, _)| key == name)?).1),
             Self::Many(members) => members.remove(name),
@@ -81,7 +81,7 @@ impl Members {
     }
 
     #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = (&Text, &Value)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, &V)> {
         let (few, mut many) = match self {
             Self::Few(members) => (members.as_slice(), None),
             Self::Many(members) => (&[][..], Some(members.iter())),
