@@ -85,6 +85,13 @@ pub struct Position {
     pub number: u64,
 }
 
+impl News {
+    /// 1013 is "Try Again Later".
+    pub(super) fn gap() -> Self {
+        Self::Close(1013, "messages were missed".into())
+    }
+}
+
 impl Publication {
     pub fn bytes(&self) -> usize {
         self.message.payload.len() + OVERHEAD_BYTES

@@ -8,19 +8,24 @@
 //! on the mirror just as they do on a topic of this process alone.
 
 mod broker;
+mod error;
 mod history;
+mod membership;
 mod message;
 mod mirror;
+mod mirroring;
+mod options;
 mod presence;
 mod subscriptions;
 mod table;
 #[cfg(test)]
 mod tests;
+mod topic;
+mod upkeep;
 
 use std::hash::RandomState;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Duration;
 
 use lapps_doc::Value;
 use parking_lot::Mutex;
@@ -28,15 +33,14 @@ use tokio::sync::Notify;
 
 use self::broker::{Broker, Order};
 pub use self::broker::{BrokerAddress, LEASE_LIFETIME, Receipt};
-use self::history::HISTORY_BYTES_MAX;
+pub use self::error::TopicError;
 pub use self::history::Recall;
+use self::membership::Subscriptions;
 pub use self::message::*;
-use self::mirror::{Entry, Listening, Snapshot};
-use self::presence::Node;
+pub use self::options::TopicOptions;
 pub use self::presence::User;
-use self::subscriptions::Subscriptions;
 pub use self::subscriptions::{Subscribed, Subscription};
-use self::table::{Shard, Topic};
+use self::topic::{Shard, Topic};
 
 const SHARDS: usize = 64;
 
@@ -58,35 +62,6 @@ pub struct Hub {
     kept_bytes_max: usize,
     next_to_evict: AtomicUsize,
     has_been_full: AtomicBool,
-}
-
-/// What the application has said of a topic. Each call brings them, so a reload needs no more.
-#[derive(Debug, Clone, Copy, PartialEq, Default)]
-pub struct TopicOptions {
-    /// How many messages are kept.
-    pub history: usize,
-    /// How long they outlast the last message and the last subscriber.
-    pub expire: Duration,
-    pub is_latest: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum TopicError {
-    #[error("gap")]
-    Gap,
-    #[error("closed")]
-    MemberIsGone,
-    #[error("this connection has too many subscriptions")]
-    TooManySubscriptions,
-    #[error("a worker with subscribers is too far behind")]
-    Overloaded,
-    #[error("the answer is larger than a document may be")]
-    TooLarge,
-    /// Call [`Hub::catch_up`], and ask again.
-    #[error("this node has yet to hear from the broker")]
-    Behind,
-    #[error("{0}")]
-    Broker(String),
 }
 
 pub struct Published {
@@ -124,10 +99,6 @@ impl Hub {
             next_to_evict: 0.into(),
             has_been_full: false.into(),
         })
-    }
-
-    pub async fn run(self: Arc<Self>) {
-        tokio::join!(self.tend(), broker::stay_connected(&self));
     }
 
     /// It reaches every subscriber of this node, or none.
@@ -246,13 +217,6 @@ impl Hub {
             self.workers.post(&lost, News::gap(), None);
         }
         self.workers.post(&topic.audience, news, None);
-    }
-}
-
-impl News {
-    /// 1013 is "Try Again Later".
-    fn gap() -> Self {
-        Self::Close(1013, "messages were missed".into())
     }
 }
 

@@ -1,23 +1,12 @@
 //! Joining and leaving topics. Both take effect at once, from any thread.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 
 use super::broker::Order;
-use super::history::History;
+use super::membership::{Membership, Subscriptions};
 use super::{Hub, Member, Position, Publication, Recall, SHARDS, TopicError, TopicOptions, User};
-
-/// By member and topic.
-pub type Subscriptions = HashMap<Member, HashMap<Arc<str>, Membership>>;
-
-pub struct Membership {
-    /// Who it is present as.
-    user: Option<Arc<str>>,
-    /// It is sent every message after the one with this number.
-    after: u64,
-}
 
 #[derive(Debug, Clone)]
 pub struct Subscription {
@@ -51,20 +40,6 @@ impl Default for Subscription {
             count_max: Self::COUNT_MAX,
             may_wait: false,
         }
-    }
-}
-
-impl Membership {
-    /// A client may resume a topic that the server has just subscribed it to. It gets what it has missed if that can
-    /// still come in order, and otherwise a gap, which is `None`.
-    fn recall_again(&self, history: &History, recall: Recall) -> Option<Vec<Arc<Publication>>> {
-        let Recall::Since(position) = recall else { return Some(Vec::new()) };
-        let (position, head) = (position?, history.head());
-        if position.number < self.after {
-            return if self.after == head.number { history.recall(recall) } else { None };
-        }
-        let is_of_this_history = position.tag == head.tag && position.number <= head.number;
-        (is_of_this_history || history.recall(recall).is_some()).then(Vec::new)
     }
 }
 

@@ -1,52 +1,18 @@
 //! Where topics live, and for how long.
 
-use std::collections::{BTreeMap, HashMap};
 use std::hash::BuildHasher;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use tracing::warn;
 
 use super::broker::{Order, RENEWAL_INTERVAL};
-use super::history::History;
-use super::mirror::Mirror;
-use super::presence::Presence;
-use super::{Audience, Hub, News, Position, SHARDS, TopicOptions};
+use super::topic::{Shard, Topic};
+use super::{Hub, SHARDS, TopicOptions};
 
 /// What a topic without subscribers counts against the budget, besides its name and messages.
 const IDLE_TOPIC_BYTES: usize = 768;
-
-/// Changes of presence are gathered for this long, so that a storm of joins makes few messages.
-const PRESENCE_DELAY: Duration = Duration::from_millis(50);
-
-const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
-
-/// Its lock is that of each of its topics.
-#[derive(Default)]
-pub struct Shard {
-    topics: HashMap<Arc<str>, Box<Topic>>,
-    /// When idle topics expire or, with a broker, when its keys need renewing.
-    due: BTreeMap<(Instant, u64), Arc<str>>,
-}
-
-pub struct Topic {
-    pub name: Arc<str>,
-    /// Random. It tells this topic from an earlier one of the same name.
-    pub tag: u64,
-    /// Those of the last call that named it.
-    pub options: TopicOptions,
-    pub audience: Audience,
-    /// Subscriptions and [`super::Hold`]s.
-    pub holds: usize,
-    pub has_had_subscribers: bool,
-    pub history: History,
-    pub presence: Presence,
-    pub mirror: Option<Box<Mirror>>,
-    due: Option<Instant>,
-    counted_bytes: usize,
-}
 
 impl Hub {
     /// Runs `work` under the lock of a topic, if that exists.
@@ -79,34 +45,6 @@ impl Hub {
             for name in Vec::from_iter(shard.topics.keys().cloned()) {
                 self.visit(&mut shard, &name, &mut work);
             }
-        }
-    }
-
-    /// Announces changes of presence and frees idle topics, for as long as it is polled.
-    pub(super) async fn tend(&self) {
-        let mut sweeps = tokio::time::interval(SWEEP_INTERVAL);
-        loop {
-            tokio::select! {
-                _ = sweeps.tick() => self.sweep(Instant::now()),
-                () = self.has_presence_news.notified() => {
-                    tokio::time::sleep(PRESENCE_DELAY).await;
-                    self.announce_presence();
-                }
-            }
-        }
-    }
-
-    pub(super) fn announce_presence(&self) {
-        // Taken first, as no topic may be locked under this lock.
-        let names = std::mem::take(&mut *self.presence_news.lock());
-        for name in names {
-            self.with_topic(&name, |topic| {
-                if let Some(changes) =
-                    topic.presence.has_changed().then(|| topic.presence.take_changes()).flatten()
-                {
-                    self.tell(topic, News::Presence(name.clone(), changes));
-                }
-            });
         }
     }
 
@@ -159,20 +97,7 @@ impl Hub {
     }
 
     fn make_topic(&self, name: &str, options: TopicOptions) -> Box<Topic> {
-        let tag = fastrand::u64(..);
-        let mut topic = Box::new(Topic {
-            name: name.into(),
-            tag,
-            options,
-            audience: Audience::new(),
-            holds: 0,
-            has_had_subscribers: false,
-            history: History::after(Position { tag, number: 0 }),
-            presence: Presence::default(),
-            mirror: None,
-            due: None,
-            counted_bytes: 0,
-        });
+        let mut topic = Box::new(Topic::new(name, options));
         self.broker.iter().for_each(|broker| broker.tell(Order::Listen(topic.begin_loading())));
         topic
     }

@@ -7,7 +7,10 @@ use redis::{Cmd, FromRedisValue, Pipeline, RedisError, Value};
 
 use super::format::{self, Names};
 use super::{Broker, LEASE_LIFETIME, Order, RENEWAL_INTERVAL, Reply};
-use crate::topics::{HISTORY_BYTES_MAX, Hub, Listening, Node, TopicError, TopicOptions};
+use crate::topics::history::HISTORY_BYTES_MAX;
+use crate::topics::mirror::Listening;
+use crate::topics::presence::Node;
+use crate::topics::{Hub, TopicError, TopicOptions};
 
 /// A broker that is out of memory refuses only this one. A node that it refused anything else would have to reconnect.
 pub const PUBLISH_SCRIPT: &str = concat!("#!lua\n", include_str!("scripts/topic.lua"));

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use lapps_doc::json;
 use redis::{FromRedisValue, Value};
 
-use crate::topics::{Entry, Format, Message, Node, Position, Snapshot, User};
+use crate::topics::mirror::{Entry, Snapshot};
+use crate::topics::presence::Node;
+use crate::topics::{Format, Message, Position, User};
 
 const PREFIX: &str = "lapps:1";
 

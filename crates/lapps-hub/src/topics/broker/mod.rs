@@ -17,7 +17,9 @@ use tokio::sync::{Notify, oneshot};
 
 pub use self::address::BrokerAddress;
 pub use self::session::stay_connected;
-use crate::topics::{Listening, Message, Node, TopicError, TopicOptions, User};
+use crate::topics::mirror::Listening;
+use crate::topics::presence::Node;
+use crate::topics::{Message, TopicError, TopicOptions, User};
 
 /// A node must claim a task again within this time, or another may take it.
 pub const LEASE_LIFETIME: Duration = Duration::from_secs(10);

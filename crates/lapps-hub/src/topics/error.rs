@@ -1,0 +1,20 @@
+//! Why a call on a topic fails.
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum TopicError {
+    #[error("gap")]
+    Gap,
+    #[error("closed")]
+    MemberIsGone,
+    #[error("this connection has too many subscriptions")]
+    TooManySubscriptions,
+    #[error("a worker with subscribers is too far behind")]
+    Overloaded,
+    #[error("the answer is larger than a document may be")]
+    TooLarge,
+    /// Call `Hub::catch_up`, and ask again.
+    #[error("this node has yet to hear from the broker")]
+    Behind,
+    #[error("{0}")]
+    Broker(String),
+}
