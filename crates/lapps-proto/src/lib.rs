@@ -12,9 +12,10 @@ pub mod http;
 mod mask;
 pub mod rpc;
 mod target;
+mod violation;
 
 pub use broadcast::Broadcast;
-pub use close::Violation;
 pub use decoder::{Decoded, Decoder};
 pub use frame::{Kind, Role};
 pub use target::Target;
+pub use violation::Violation;

@@ -5,7 +5,8 @@ use std::time::Instant;
 use lapps_net::Id;
 use lapps_proto::{Kind, close};
 
-use super::{Client, Peer};
+use super::Client;
+use super::peer::Peer;
 use crate::error::Error;
 use crate::plan::Step;
 

@@ -4,6 +4,7 @@
 //! between two reports belongs to exactly the messages counted. Between steps it still answers pings.
 
 mod echoing;
+mod peer;
 mod relaying;
 
 use std::sync::atomic::Ordering;
@@ -15,7 +16,7 @@ use lapps_proto::{Kind, close};
 use rustix::time::{ClockId, clock_gettime};
 use rustls::crypto::aws_lc_rs;
 
-use self::relaying::Publisher;
+use self::peer::{Peer, Publisher};
 use crate::error::Error;
 use crate::messages::Messages;
 use crate::payload::Mismatch;
@@ -26,35 +27,6 @@ const PATIENCE: Duration = Duration::from_millis(50);
 
 /// A client that is behind its schedule still reads, after this many writes.
 const WRITES_PER_TURN_MAX: usize = 64;
-
-#[derive(Clone, Copy)]
-struct Peer {
-    number: u32,
-    is_open: bool,
-    /// Has had its echo while reconnecting, or its probe.
-    is_served: bool,
-    sent: u64,
-    received: u64,
-    /// The write that is being answered, counted from the start of the step, and how much of it has come.
-    round: u64,
-    frames_answered: u32,
-    waiting_since: Instant,
-}
-
-impl Peer {
-    fn new(number: u32, sequence: u64) -> Self {
-        Self {
-            number,
-            is_open: false,
-            is_served: false,
-            sent: sequence,
-            received: sequence,
-            round: 0,
-            frames_answered: 0,
-            waiting_since: Instant::now(),
-        }
-    }
-}
 
 pub struct Client<'a> {
     plan: &'a Plan,

@@ -6,21 +6,14 @@ use std::time::{Duration, Instant};
 use lapps_net::Id;
 use lapps_proto::Kind;
 
-use super::{Client, PATIENCE, Peer};
+use super::peer::{Peer, Publisher};
+use super::{Client, PATIENCE};
 use crate::error::Error;
 use crate::plan::{Pace, Relay, Step};
 
 /// The streams of payloads.
 const PUBLISHED: u32 = 0;
 const PROBES: u32 = 1;
-
-pub(super) struct Publisher {
-    pub id: Id,
-    published: u64,
-    probed_at: Option<Instant>,
-    /// The progress of all threads when it was last seen to grow or to be complete, and the time of that.
-    last_progress: (u64, Instant),
-}
 
 impl<'a> Client<'a> {
     pub(super) fn prepare_publisher(&mut self) -> Result<(), Error> {

@@ -15,9 +15,10 @@ use postgres_protocol::{IsNull, Oid};
 use super::error::{Error, INVALID_VALUE, LIMIT_EXCEEDED, NOT_SUPPORTED};
 use super::login::{self, CancelKey};
 use super::rows::{Rows, cells};
+use super::settings::Settings;
 use super::types::Type;
 use super::wire::{self, Wire};
-use super::{Settings, Statement, encode};
+use super::{Statement, encode};
 use crate::pool::Pooled;
 use crate::stream;
 
@@ -120,7 +121,15 @@ impl Connection {
         self.finish(keeps_rows).await
     }
 
-    pub async fn decode(&mut self, rows: Rows) -> Result<Value, Error> {
+    /// The rows of a statement, or their number.
+    pub async fn answer(&mut self, statement: &Statement, outcome: Outcome) -> Result<Value, Error> {
+        if statement.wants_rows {
+            return self.decode(outcome.rows).await;
+        }
+        Ok(Value::Unsigned(outcome.tag.rsplit(' ').next().and_then(|count| count.parse().ok()).unwrap_or(0)))
+    }
+
+    async fn decode(&mut self, rows: Rows) -> Result<Value, Error> {
         self.learn_types(&rows.columns.iter().map(|(_, oid)| *oid).collect::<Vec<_>>()).await?;
         rows.decode(|oid| self.known_type(oid).unwrap_or_default(), self.settings.result_bytes_max)
     }

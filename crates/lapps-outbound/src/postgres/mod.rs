@@ -10,13 +10,14 @@ mod encode;
 mod error;
 mod login;
 mod rows;
+mod settings;
+mod statement;
 mod target;
 mod transaction;
 mod types;
 mod wire;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use lapps_doc::Value;
 use tokio::time::{Instant, timeout_at};
@@ -24,32 +25,16 @@ use tokio::time::{Instant, timeout_at};
 use self::connection::{Connection, Outcome};
 pub use self::error::Error;
 use self::error::{CANCELED, CANNOT_CONNECT, CONNECTION_FAILURE, INVALID_TRANSACTION_STATE};
-use self::target::Target;
+use self::settings::Settings;
+pub use self::statement::Statement;
 pub use self::transaction::Transaction;
 use crate::pool::{self, Lease, Pool};
 use crate::registry::Registry;
 use crate::values;
 
-const ROWS_MAX: usize = 100_000;
-const RESULT_BYTES_MAX: usize = 64 << 20;
-
 pub struct Database {
     settings: Arc<Settings>,
     pool: Arc<Pool<Connection>>,
-}
-
-pub struct Statement {
-    sql: String,
-    parameters: Vec<Value>,
-    /// Or only their number.
-    wants_rows: bool,
-}
-
-struct Settings {
-    target: Target,
-    timeout: Duration,
-    rows_max: usize,
-    result_bytes_max: usize,
 }
 
 impl Database {
@@ -57,12 +42,7 @@ impl Database {
     pub fn open(url: &[u8], options: &Value) -> Result<Arc<Self>, String> {
         static OPEN: Registry<(Vec<u8>, Value), Database> = Registry::new();
         OPEN.share((url.to_vec(), options.clone()), || {
-            let settings = Settings {
-                target: Target::parse(url)?,
-                timeout: values::timeout(options),
-                rows_max: values::count(options, "max_rows", ROWS_MAX),
-                result_bytes_max: values::count(options, "max_result", RESULT_BYTES_MAX),
-            };
+            let settings = Settings::new(url, options)?;
             Ok(Self { settings: Arc::new(settings), pool: Pool::new(pool::size(options)) })
         })
     }
@@ -74,7 +54,7 @@ impl Database {
             let message = "BEGIN and SET are undone at once, as statements share a pool; use db:transaction";
             return Err(Error::new(INVALID_TRANSACTION_STATE, message));
         }
-        self.until(deadline, statement.answer(&mut lease, outcome)).await
+        self.until(deadline, lease.answer(&statement, outcome)).await
     }
 
     /// Runs the first statement of a lease. An idle connection may turn out to be dead, and is then replaced, but only
@@ -120,24 +100,5 @@ impl Database {
         timeout_at(deadline, work)
             .await
             .map_err(|_| Error::new(CANCELED, values::late(self.settings.timeout)))?
-    }
-}
-
-impl Statement {
-    pub fn new(sql: &[u8], parameters: &Value, wants_rows: bool) -> Result<Self, String> {
-        let sql = str::from_utf8(sql).ok().filter(|sql| !sql.contains('\0'));
-        let sql = sql.ok_or("the SQL must be UTF-8 without zero bytes; pass data as parameters")?;
-        Ok(Self { sql: sql.into(), parameters: values::items(parameters).to_vec(), wants_rows })
-    }
-
-    fn plain(sql: &str) -> Self {
-        Self { sql: sql.into(), parameters: Vec::new(), wants_rows: false }
-    }
-
-    async fn answer(&self, connection: &mut Connection, outcome: Outcome) -> Result<Value, Error> {
-        if self.wants_rows {
-            return connection.decode(outcome.rows).await;
-        }
-        Ok(Value::Unsigned(outcome.tag.rsplit(' ').next().and_then(|count| count.parse().ok()).unwrap_or(0)))
     }
 }

@@ -36,7 +36,7 @@ impl Transaction {
         let run = async {
             let prepared = lease.prepare(&statement, false).await?;
             let outcome = lease.execute(prepared).await?;
-            statement.answer(&mut lease, outcome).await
+            lease.answer(&statement, outcome).await
         };
         let answer = self.database.until(self.deadline(), run).await;
         if lease.is_ready() && !lease.is_in_transaction() {
