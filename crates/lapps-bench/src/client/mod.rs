@@ -185,10 +185,11 @@ impl<'a> Client<'a> {
         self.next_scheduled().is_some()
     }
 
+    /// Encodes the frames of one write in place, as sending them one by one would not keep up with a fast server.
     fn write(&mut self, id: Id, stream: u32, first: u64, frames: u32) {
         let (room, sequences) = (self.messages.room_for(frames), first..first + u64::from(frames));
         // A connection that takes no more is about to be reported as closed.
-        _ = self.connections.send_frames(id, room, |out| self.messages.encode(stream, sequences, out));
+        _ = self.connections.send_framed(id, room, |out| self.messages.encode(stream, sequences, out));
     }
 
     /// Checks the message, and those of its write that follow at once. Returns the write's round if that was all of it.
@@ -198,12 +199,11 @@ impl<'a> Client<'a> {
         self.messages.check(stream, received, kind, self.connections.payload())?;
         let (awaited, mut count) = (frames - frames_answered, 1);
         if awaited > 1 {
-            self.connections.take_frames(|bytes| {
-                let sequences = received + 1..received + u64::from(awaited);
-                let (more, length) = self.messages.count_right(stream, sequences, bytes);
-                count += more;
-                length
-            });
+            // Comparing the bytes with the expected frames is quicker than decoding them.
+            let sequences = received + 1..received + u64::from(awaited);
+            let (more, length) = self.messages.count_right(stream, sequences, self.connections.undecoded());
+            self.connections.skip_undecoded(length);
+            count += more;
         }
         self.tally.count += u64::from(count);
         let (peer, is_complete) = (self.peer(id), count == awaited);

@@ -57,6 +57,12 @@ impl Input {
         self.decoded_bytes = self.payload.take().map_or(self.decoded_bytes, |place| place.start);
     }
 
+    #[inline]
+    pub fn skip(&mut self, length: usize) {
+        debug_assert!(length <= self.rest().len());
+        self.decoded_bytes += length;
+    }
+
     /// Makes the next `length` bytes the payload.
     pub fn lend(&mut self, length: usize) {
         self.payload = Some(self.decoded_bytes..self.decoded_bytes + length);

@@ -18,7 +18,6 @@ mod traffic;
 mod upload;
 
 // The operations, each a part of `impl Connections`.
-mod bulk;
 mod closing;
 mod counting;
 mod deadlines;

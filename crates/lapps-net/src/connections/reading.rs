@@ -26,6 +26,19 @@ impl<T> Connections<T> {
         self.input.payload()
     }
 
+    /// Right after an [`Event::Message`]: the frames that have been received behind it, of which the last may be cut
+    /// short. A masked frame may have been unmasked already, and then has a key of zero.
+    #[inline]
+    pub fn undecoded(&self) -> &[u8] {
+        self.input.rest()
+    }
+
+    /// Drops the first `bytes` of [`Self::undecoded`], which must be whole messages. They cause no event.
+    #[inline]
+    pub fn skip_undecoded(&mut self, bytes: usize) {
+        self.input.skip(bytes);
+    }
+
     /// Stops or restarts the messages of an open connection. While it is held, it cannot time out as idle.
     pub fn hold(&mut self, id: Id, held: bool) {
         if let Some(connection) = self.slots.get_mut(id).filter(|connection| connection.phase == Phase::Open)

@@ -109,6 +109,24 @@ impl<T> Connections<T> {
         }
     }
 
+    /// Queues whole frames that the caller encodes. `encode` gets `bytes_max` of room, and returns how much it has
+    /// filled. The frames count as bytes in the traffic, and not as messages.
+    pub fn send_framed(
+        &mut self,
+        id: Id,
+        bytes_max: usize,
+        encode: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<(), Gone> {
+        self.spread();
+        let connection = self.slots.get_mut(id).filter(|it| it.phase == Phase::Open && !it.muted);
+        let queue = &mut self.pool.lend(&mut connection.ok_or(Gone)?.buffers).output;
+        let length = encode(queue.space(bytes_max));
+        queue.commit(length);
+        self.output.batch_bytes += length;
+        self.note_output(id.slot());
+        Ok(())
+    }
+
     /// Bytes that wait to be sent to a connection.
     pub fn buffered(&mut self, id: Id) -> usize {
         self.spread();
