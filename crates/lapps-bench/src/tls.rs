@@ -25,5 +25,6 @@ pub fn client_config(options: &Common) -> Result<Arc<ClientConfig>, Error> {
         None if options.insecure => trust.add_anyone(),
         None => _ = trust.add_system_roots(),
     }
+    // No session is resumed: each connection stands for another client, which would have no ticket.
     Ok(trust.into_config(provider, options.cipher.is_none())?)
 }

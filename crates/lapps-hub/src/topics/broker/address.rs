@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use redis::io::tcp::TcpSettings;
 use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion};
 
 /// It shows no password, however it is printed.
@@ -34,11 +33,7 @@ impl FromStr for BrokerAddress {
         if settings.username().is_some() && settings.password().is_none() {
             settings = settings.set_password("");
         }
-        Ok(Self(
-            info.set_redis_settings(settings)
-                .set_tcp_settings(TcpSettings::default().set_nodelay(true))
-                .into(),
-        ))
+        Ok(Self(info.set_redis_settings(settings).into()))
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod address;
 mod batch;
+mod dial;
 mod format;
 mod session;
 

@@ -2,16 +2,19 @@
 
 use std::collections::HashSet;
 use std::convert::Infallible;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, PushInfo, PushKind, RedisError, Value};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{error, info, warn};
 
 use super::batch::{Batch, Context, NODE_SCRIPT, PUBLISH_SCRIPT, TOPIC_SCRIPT};
+use super::dial::dial;
 use super::format::{self, Names};
 use super::{Broker, Link, Order};
 use crate::topics::{Hub, TopicError};
@@ -43,8 +46,10 @@ pub async fn stay_connected(hub: &Arc<Hub>) {
 
 async fn serve(hub: &Arc<Hub>, broker: &Broker) -> Result<Infallible, String> {
     let (names, has_ended) = (Names::new(&hub.name, broker.address.database()), Arc::new(Notify::new()));
+    // Dropping the set ends the task that reads and writes the socket.
+    let mut tasks = JoinSet::new();
     let (mut connection, mut context) =
-        connect(hub, broker, names, &has_ended).await.map_err(|it| it.to_string())?;
+        connect(hub, broker, names, &has_ended, &mut tasks).await.map_err(|it| it.to_string())?;
     // A broker that takes no writes, or allows no channels, fails here, before anybody counts on it.
     run(hub, &mut connection, Batch::new(&mut context, broker)).await?;
     broker.come_up(hub);
@@ -93,6 +98,7 @@ async fn connect(
     broker: &Broker,
     names: Names,
     has_ended: &Arc<Notify>,
+    tasks: &mut JoinSet<()>,
 ) -> Result<(MultiplexedConnection, Context), RedisError> {
     let (hub, channels, has_ended) = (hub.clone(), names.clone(), has_ended.clone());
     // The library calls this as it reads, so a message has been handled before any later reply is.
@@ -111,10 +117,14 @@ async fn connect(
         }
         Ok::<_, Infallible>(())
     };
-    let config = AsyncConnectionConfig::new().set_push_sender(on_push);
-    let config = config.set_connection_timeout(Some(TIMEOUT)).set_response_timeout(Some(TIMEOUT));
-    let client = redis::Client::open(*broker.address.0.clone())?;
-    let mut connection = client.get_multiplexed_async_connection_with_config(&config).await?;
+    let config = AsyncConnectionConfig::new().set_push_sender(on_push).set_response_timeout(Some(TIMEOUT));
+    let info = &broker.address.0;
+    let log_in = async {
+        MultiplexedConnection::new_with_config(info.redis_settings(), dial(info.addr()).await?, config).await
+    };
+    let (mut connection, driver) =
+        timeout(TIMEOUT, log_in).await.map_err(|_| io::Error::from(io::ErrorKind::TimedOut))??;
+    tasks.spawn(driver);
     let mut loads = redis::pipe();
     for script in [PUBLISH_SCRIPT, TOPIC_SCRIPT, NODE_SCRIPT] {
         loads.cmd("SCRIPT").arg("LOAD").arg(script);

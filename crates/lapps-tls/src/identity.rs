@@ -54,13 +54,13 @@ pub fn server_config(cert: &Path, key: &Path, allow_tls12: bool) -> Result<Arc<S
     Ok(Arc::new(config))
 }
 
-pub(super) fn versions(allow_tls12: bool) -> &'static [&'static rustls::SupportedProtocolVersion] {
+pub(crate) fn versions(allow_tls12: bool) -> &'static [&'static rustls::SupportedProtocolVersion] {
     static NEWEST: [&rustls::SupportedProtocolVersion; 1] = [&rustls::version::TLS13];
     if allow_tls12 { rustls::ALL_VERSIONS } else { &NEWEST }
 }
 
 /// The chain is never empty.
-pub(super) fn read_chain(file: &Path) -> Result<Vec<CertificateDer<'static>>, IdentityError> {
+pub(crate) fn read_chain(file: &Path) -> Result<Vec<CertificateDer<'static>>, IdentityError> {
     const REMEDY: &str = "it must be PEM, with a line -----BEGIN CERTIFICATE----- for each certificate";
     match CertificateDer::pem_slice_iter(&read(file)?).collect::<Result<Vec<_>, _>>() {
         Ok(chain) if chain.is_empty() => Err(fault(file, "there is no certificate in this file", REMEDY)),
@@ -104,6 +104,6 @@ fn describe(error: pem::Error) -> &'static str {
     }
 }
 
-pub(super) fn fault(file: &Path, problem: impl Into<String>, remedy: &'static str) -> IdentityError {
+pub(crate) fn fault(file: &Path, problem: impl Into<String>, remedy: &'static str) -> IdentityError {
     IdentityError { file: file.to_owned(), problem: problem.into(), remedy }
 }

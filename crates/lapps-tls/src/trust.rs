@@ -1,7 +1,7 @@
-//! Whom a client trusts.
+//! Whom a client trusts. Every client of the process verifies its server through a [`Trust`].
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -10,7 +10,18 @@ use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, Uni
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use super::identity::{IdentityError, fault, read_chain, versions};
+use crate::identity::{IdentityError, fault, read_chain, versions};
+
+/// The system's roots, or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
+static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
+    let found = rustls_native_certs::load_native_certs();
+    for error in found.errors {
+        tracing::warn!("some trusted certificates cannot be read: {error}");
+    }
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.certs);
+    roots
+});
 
 /// Starts out trusting nobody.
 #[derive(Debug)]
@@ -30,18 +41,29 @@ impl Default for Trust {
 }
 
 impl Trust {
+    /// Trusts the system's roots alone.
+    pub fn system() -> Self {
+        Self { roots: SYSTEM_ROOTS.clone(), ..Self::default() }
+    }
+
     pub fn add_anyone(&mut self) {
         self.is_blind = true;
     }
 
-    /// Returns how many there are.
+    /// Returns how many there are. The process reads them once.
     pub fn add_system_roots(&mut self) -> usize {
-        self.roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs).0
+        self.roots.extend(SYSTEM_ROOTS.roots.iter().cloned());
+        SYSTEM_ROOTS.len()
+    }
+
+    /// Returns how many of the certificates are fit to be roots.
+    pub fn add_roots(&mut self, certificates: Vec<CertificateDer<'static>>) -> usize {
+        self.roots.add_parsable_certificates(certificates).0
     }
 
     pub fn add_roots_in(&mut self, file: &Path) -> Result<(), IdentityError> {
-        match self.roots.add_parsable_certificates(read_chain(file)?) {
-            (0, _) => Err(damaged(file)),
+        match self.add_roots(read_chain(file)?) {
+            0 => Err(damaged(file)),
             _ => Ok(()),
         }
     }
@@ -56,21 +78,31 @@ impl Trust {
         Ok(())
     }
 
-    /// Without a `provider`, it offers the usual ciphers.
+    /// Each connection makes a full handshake. Without a `provider`, the client offers the usual ciphers.
     pub fn into_config(
         self,
         provider: Option<CryptoProvider>,
         allow_tls12: bool,
     ) -> Result<Arc<ClientConfig>, Error> {
-        let provider = provider.unwrap_or_else(aws_lc_rs::default_provider);
-        let mut config = ClientConfig::builder_with_provider(Arc::new(provider))
+        let mut config = self.configure(provider.unwrap_or_else(aws_lc_rs::default_provider), allow_tls12)?;
+        config.resumption = Resumption::disabled();
+        Ok(Arc::new(config))
+    }
+
+    /// Connections resume the sessions of earlier ones, with TLS 1.2 or 1.3 and the usual ciphers.
+    pub fn into_resuming_config(self) -> Arc<ClientConfig> {
+        Arc::new(
+            self.configure(aws_lc_rs::default_provider(), true)
+                .expect("the usual ciphers serve both versions"),
+        )
+    }
+
+    fn configure(self, provider: CryptoProvider, allow_tls12: bool) -> Result<ClientConfig, Error> {
+        Ok(ClientConfig::builder_with_provider(Arc::new(provider))
             .with_protocol_versions(versions(allow_tls12))?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(self))
-            .with_no_client_auth();
-        // In a load test each connection stands for another client, which would have no ticket.
-        config.resumption = Resumption::disabled();
-        Ok(Arc::new(config))
+            .with_no_client_auth())
     }
 
     fn pinned_key(&self, presented: &CertificateDer) -> Option<&SubjectPublicKeyInfoDer<'static>> {
