@@ -4,15 +4,19 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-const TUNING: &str = "luajit_tuning.h";
+/// They are read ahead of LuaJIT's source, in this order.
+const HEADERS: [&str; 2] = ["luajit_tuning.h", "luajit_internals.h"];
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rerun-if-changed={TUNING}");
     // make runs two folders below this one. A relative path keeps any space in the user's path out of the flags.
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    fs::copy(TUNING, out_dir.join(TUNING)).expect("the header can be copied");
-    let include = format!("-I. -include ../../{TUNING}");
+    let mut include = "-I.".to_owned();
+    for header in HEADERS {
+        println!("cargo::rerun-if-changed={header}");
+        fs::copy(header, out_dir.join(header)).expect("the header can be copied");
+        include += &format!(" -include ../../{header}");
+    }
     let variables = [
         // CHECKHOOK makes compiled loops look for a debug hook, so that a runaway script can be stopped.
         ("TARGET_CFLAGS", format!("-DLUAJIT_ENABLE_CHECKHOOK $(if $(filter ljamalg.c,$<),{include})")),

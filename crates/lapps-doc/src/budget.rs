@@ -1,14 +1,25 @@
 //! Keeps a document within its limits while a reader builds it.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::limits::{NODE, SLOT};
 use crate::{DEPTH_MAX, Limit, Text, WEIGHT_MAX};
+
+static PROCESS_WEIGHT_MAX: AtomicUsize = AtomicUsize::new(WEIGHT_MAX);
+
+/// Lowers what any reader may build, for a process that would end if it ran out of memory.
+pub fn limit_weight(weight: usize) {
+    PROCESS_WEIGHT_MAX.fetch_min(weight, Relaxed);
+}
 
 /// Counts the weight of a tree while it is being built, so as to stop before the memory is taken.
 pub struct Budget(usize);
 
 impl Budget {
+    #[inline]
     pub fn new(weight: usize) -> Self {
-        Self(weight.min(WEIGHT_MAX))
+        Self(weight.min(PROCESS_WEIGHT_MAX.load(Relaxed)))
     }
 
     /// Counts a container, without its members, that lies inside `level` others.

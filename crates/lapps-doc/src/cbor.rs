@@ -1,11 +1,12 @@
 //! CBOR (RFC 8949), as far as JSON can express it.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 
 use minicbor::data::Type;
 use minicbor::{Decoder, Encoder};
 
-use crate::{Budget, Limit, Text, Value};
+use crate::{Budget, Container, DEPTH_MAX, Limit, Scalar, Sink, Text, Value};
 
 /// A declared length is only a claim, so it reserves no more than this.
 const RESERVED_MAX: u64 = 8;
@@ -55,90 +56,169 @@ pub fn decode(bytes: &[u8], weight_max: usize) -> Result<Value, Error> {
 /// one shape then take no allocation.
 #[inline]
 pub fn decode_over(mut spare: Value, bytes: &[u8], weight_max: usize) -> Result<Value, Error> {
-    let mut reader = Reader { decoder: Decoder::new(bytes), budget: Budget::new(weight_max), item: 0 };
-    reader.value(&mut spare, 0).map_err(|fault| Error { offset: reader.item, fault })?;
-    match reader.decoder.position() {
-        offset if offset < bytes.len() => Err(Error { offset, fault: Fault::Trailing }),
-        _ => Ok(spare),
-    }
+    let mut reader = Reader { items: Items::new(bytes), budget: Budget::new(weight_max) };
+    let outcome = reader.value(&mut spare, 0);
+    reader.items.finish(outcome).map(|()| spare)
 }
 
-/// The budget keeps the result within the limits. After a fault, the target is fit only to be dropped.
-struct Reader<'a> {
+/// Takes and refuses what [`decode`] does, but for the limit on weight.
+#[inline]
+pub fn feed(bytes: &[u8], sink: &mut impl Sink) -> Result<(), Error> {
+    let mut items = Items::new(bytes);
+    let outcome = items.feed(sink, 0);
+    items.finish(outcome)
+}
+
+/// The data items of an input, one after another.
+struct Items<'a> {
     decoder: Decoder<'a>,
-    budget: Budget,
-    item: usize,
+    /// Where the last one starts.
+    start: usize,
 }
 
-impl<'a> Reader<'a> {
-    fn value(&mut self, target: &mut Value, level: usize) -> Result<(), Fault> {
-        match self.next_type()? {
-            kind @ (Type::String | Type::StringIndef) => return self.text(kind, target.make_text()),
-            Type::Array | Type::ArrayIndef => return self.array(target, level),
-            Type::Map | Type::MapIndef => return self.object(target, level),
-            Type::Null => *target = self.decoder.null().map(|()| Value::Null)?,
-            Type::Bool => *target = Value::Bool(self.decoder.bool()?),
-            Type::U8 | Type::U16 | Type::U32 | Type::U64 => *target = Value::Unsigned(self.decoder.u64()?),
-            Type::I8 | Type::I16 | Type::I32 | Type::I64 => *target = Value::Signed(self.decoder.i64()?),
-            Type::Int => *target = Value::Float(i128::from(self.decoder.int()?) as f64),
-            Type::F16 | Type::F32 | Type::F64 => *target = Value::Float(self.decoder.f64()?),
-            Type::Bytes | Type::BytesIndef | Type::Tag | Type::Undefined | Type::Simple => {
-                return Err(Fault::NotJson);
-            }
-            Type::Break | Type::Unknown(_) => return Err(Fault::Malformed),
+impl<'a> Items<'a> {
+    #[inline]
+    fn new(bytes: &'a [u8]) -> Self {
+        Self { decoder: Decoder::new(bytes), start: 0 }
+    }
+
+    #[inline]
+    fn finish(self, outcome: Result<(), Fault>) -> Result<(), Error> {
+        outcome.map_err(|fault| Error { offset: self.start, fault })?;
+        match self.decoder.position() {
+            offset if offset < self.decoder.input().len() => Err(Error { offset, fault: Fault::Trailing }),
+            _ => Ok(()),
         }
-        Ok(self.budget.scalars(1)?)
+    }
+
+    fn feed(&mut self, sink: &mut impl Sink, level: usize) -> Result<(), Fault> {
+        let (container, length) = match self.next_type()? {
+            kind @ (Type::String | Type::StringIndef) => {
+                return self.text(kind).map(|it| sink.scalar(Scalar::Text(&it)));
+            }
+            Type::Array | Type::ArrayIndef | Type::Map | Type::MapIndef if level >= DEPTH_MAX => {
+                return Err(Limit::Depth.into());
+            }
+            Type::Array | Type::ArrayIndef => (Container::Array, self.decoder.array()?),
+            Type::Map | Type::MapIndef => (Container::Object, self.decoder.map()?),
+            kind => return self.scalar(kind).map(|scalar| sink.scalar(scalar)),
+        };
+        let (mut open, mut count) = (sink.open(container), 0);
+        while self.has_more(length, count)? {
+            if container == Container::Object {
+                let kind = self.next_type()?;
+                sink.key(&self.text(kind)?);
+            }
+            self.feed(sink, level + 1)?;
+            sink.end_member(&mut open);
+            count += 1;
+        }
+        sink.close(open);
+        Ok(())
     }
 
     #[inline(always)]
     fn next_type(&mut self) -> Result<Type, Fault> {
-        self.item = self.decoder.position();
+        self.start = self.decoder.position();
         Ok(self.decoder.datatype()?)
     }
 
-    #[inline]
-    fn text(&mut self, kind: Type, target: &mut Text) -> Result<(), Fault> {
-        let fault = |error: minicbor::decode::Error| {
-            if error.is_end_of_input() { Fault::Truncated } else { Fault::BadText }
-        };
-        if let Some(text) = self.short_ascii() {
-            return Ok(self.budget.text_over(target, text)?);
-        }
-        let joined: String;
-        let text = match kind {
-            Type::String => self.decoder.str().map_err(fault)?,
-            Type::StringIndef => {
-                joined = self.decoder.str_iter()?.collect::<Result<_, _>>().map_err(fault)?;
-                &joined
+    /// For any item but a text or a container.
+    #[inline(always)]
+    fn scalar(&mut self, kind: Type) -> Result<Scalar<'static>, Fault> {
+        Ok(match kind {
+            Type::Null => self.decoder.null().map(|()| Scalar::Null)?,
+            Type::Bool => Scalar::Bool(self.decoder.bool()?),
+            Type::U8 | Type::U16 | Type::U32 | Type::U64 => Scalar::Unsigned(self.decoder.u64()?),
+            Type::I8 | Type::I16 | Type::I32 | Type::I64 => Scalar::Signed(self.decoder.i64()?),
+            Type::Int => Scalar::Float(i128::from(self.decoder.int()?) as f64),
+            Type::F16 | Type::F32 | Type::F64 => Scalar::Float(self.decoder.f64()?),
+            Type::Bytes | Type::BytesIndef | Type::Tag | Type::Undefined | Type::Simple => {
+                return Err(Fault::NotJson);
             }
-            _ => return Err(Fault::BadKey),
-        };
-        Ok(self.budget.text_over(target, text.as_bytes())?)
+            _ => return Err(Fault::Malformed),
+        })
+    }
+
+    #[inline(always)]
+    fn text(&mut self, kind: Type) -> Result<Cow<'a, [u8]>, Fault> {
+        self.short_ascii().map_or_else(|| self.any_text(kind), |text| Ok(text.into()))
     }
 
     /// Takes an ASCII text of under 24 bytes, as nearly every key is. The decoder's check of UTF-8 is slow to start.
     #[inline]
     fn short_ascii(&mut self) -> Option<&'a [u8]> {
-        let (head @ 0x60..0x78, rest) = self.decoder.input().get(self.item..)?.split_first()? else {
+        let (head @ 0x60..0x78, rest) = self.decoder.input().get(self.start..)?.split_first()? else {
             return None;
         };
         let text = rest.get(..usize::from(head - 0x60)).filter(|it| it.is_ascii())?;
-        self.decoder.set_position(self.item + 1 + text.len());
+        self.decoder.set_position(self.start + 1 + text.len());
         Some(text)
+    }
+
+    fn any_text(&mut self, kind: Type) -> Result<Cow<'a, [u8]>, Fault> {
+        let fault = |error: minicbor::decode::Error| {
+            if error.is_end_of_input() { Fault::Truncated } else { Fault::BadText }
+        };
+        match kind {
+            Type::String => Ok(self.decoder.str().map_err(fault)?.as_bytes().into()),
+            Type::StringIndef => Ok(self
+                .decoder
+                .str_iter()?
+                .collect::<Result<String, _>>()
+                .map_err(fault)?
+                .into_bytes()
+                .into()),
+            _ => Err(Fault::BadKey),
+        }
+    }
+
+    /// Takes the break that ends a container of indefinite length.
+    #[inline]
+    fn has_more(&mut self, length: Option<u64>, count: usize) -> Result<bool, Fault> {
+        if let Some(length) = length {
+            return Ok((count as u64) < length);
+        }
+        let is_end = self.next_type()? == Type::Break;
+        self.decoder.set_position(self.start + usize::from(is_end));
+        Ok(!is_end)
+    }
+}
+
+/// The budget keeps the result within the limits. After a fault, the target is fit only to be dropped.
+struct Reader<'a> {
+    items: Items<'a>,
+    budget: Budget,
+}
+
+impl Reader<'_> {
+    fn value(&mut self, target: &mut Value, level: usize) -> Result<(), Fault> {
+        match self.items.next_type()? {
+            kind @ (Type::String | Type::StringIndef) => return self.text(kind, target.make_text()),
+            Type::Array | Type::ArrayIndef => return self.array(target, level),
+            Type::Map | Type::MapIndef => return self.object(target, level),
+            kind => *target = self.items.scalar(kind)?.into(),
+        }
+        Ok(self.budget.scalars(1)?)
+    }
+
+    #[inline]
+    fn text(&mut self, kind: Type, target: &mut Text) -> Result<(), Fault> {
+        Ok(self.budget.text_over(target, &self.items.text(kind)?)?)
     }
 
     fn array(&mut self, target: &mut Value, level: usize) -> Result<(), Fault> {
         self.budget.container(level)?;
-        let length = self.decoder.array()?;
+        let length = self.items.decoder.array()?;
         target.refill_array(|items| self.fill(items, length, |reader, item| reader.value(item, level + 1)))
     }
 
     fn object(&mut self, target: &mut Value, level: usize) -> Result<(), Fault> {
         self.budget.container(level)?;
-        let length = self.decoder.map()?;
+        let length = self.items.decoder.map()?;
         target.refill_object(|members| {
             self.fill(members, length, |reader, (key, member)| {
-                let kind = reader.next_type()?;
+                let kind = reader.items.next_type()?;
                 reader.text(kind, key)?;
                 reader.value(member, level + 1)
             })
@@ -154,7 +234,7 @@ impl<'a> Reader<'a> {
     ) -> Result<(), Fault> {
         entries.reserve_exact((length.unwrap_or(0).min(RESERVED_MAX) as usize).saturating_sub(entries.len()));
         let mut count = 0;
-        while self.has_more(length, count)? {
+        while self.items.has_more(length, count)? {
             if count == entries.len() {
                 entries.push(T::default());
             }
@@ -164,23 +244,17 @@ impl<'a> Reader<'a> {
         entries.truncate(count);
         Ok(())
     }
-
-    /// Takes the break that ends a container of indefinite length.
-    #[inline]
-    fn has_more(&mut self, length: Option<u64>, count: usize) -> Result<bool, Fault> {
-        if let Some(length) = length {
-            return Ok((count as u64) < length);
-        }
-        let is_end = self.next_type()? == Type::Break;
-        self.decoder.set_position(self.item + usize::from(is_end));
-        Ok(!is_end)
-    }
 }
 
 /// Appends a value, with definite lengths, the shortest integers, 64-bit floats and sorted keys. Strings go as text,
 /// unchecked. It never takes more bytes than the value's weight.
 pub fn encode(value: &Value, output: &mut Vec<u8>) {
     write(value, &mut Encoder::new(output)).expect("a vector takes every write");
+}
+
+/// Appends what stands before the items of an array.
+pub fn encode_array_head(count: usize, output: &mut Vec<u8>) {
+    Encoder::new(output).array(count as u64).expect("a vector takes every write");
 }
 
 /// As [`encode`], into a new vector.

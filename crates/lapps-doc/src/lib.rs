@@ -8,11 +8,13 @@ mod edit;
 pub mod json;
 mod limits;
 mod members;
+mod sink;
 mod text;
 mod value;
 
-pub use budget::Budget;
+pub use budget::{Budget, limit_weight};
 pub use edit::{EditError, Key, Patch};
 pub use limits::{DEPTH_MAX, Limit, WEIGHT_MAX};
+pub use sink::{Container, Scalar, Sink};
 pub use text::Text;
 pub use value::{Array, Object, Value};

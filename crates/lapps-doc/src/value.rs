@@ -11,7 +11,7 @@ use triomphe::Arc;
 
 use crate::limits::{NODE, SLOT};
 use crate::members::Members;
-use crate::{DEPTH_MAX, Limit, Text, WEIGHT_MAX};
+use crate::{DEPTH_MAX, Limit, Scalar, Text, WEIGHT_MAX};
 
 /// A container with room for more is not reused, as its weight would not show that room.
 const REUSED_MAX: usize = 16;
@@ -127,7 +127,7 @@ impl Value {
 
     /// Whether it may lie inside `level` containers.
     #[inline]
-    pub(crate) fn check_depth(&self, level: usize) -> Result<(), Limit> {
+    pub fn check_depth(&self, level: usize) -> Result<(), Limit> {
         let fits = level + self.depth_bound() <= DEPTH_MAX || level + self.measure_depth() <= DEPTH_MAX;
         if fits { Ok(()) } else { Err(Limit::Depth) }
     }
@@ -301,6 +301,20 @@ impl Measures {
 impl Clone for Measures {
     fn clone(&self) -> Self {
         Self { weight: self.weight, depth: AtomicUsize::new(self.depth.load(Relaxed)) }
+    }
+}
+
+impl From<Scalar<'_>> for Value {
+    #[inline]
+    fn from(scalar: Scalar) -> Self {
+        match scalar {
+            Scalar::Null => Self::Null,
+            Scalar::Bool(value) => Self::Bool(value),
+            Scalar::Unsigned(number) => Self::Unsigned(number),
+            Scalar::Signed(number) => Self::Signed(number),
+            Scalar::Float(number) => Self::Float(number),
+            Scalar::Text(text) => Self::String(Text::new(text)),
+        }
     }
 }
 

@@ -7,8 +7,8 @@ local create, resume, status = coroutine.create, coroutine.resume, coroutine.sta
 local error, newproxy, tonumber, tostring, type = error, newproxy, tonumber, tostring, type
 local to_string = ffi.string
 
--- What `next_event` in src/cws.rs returns, besides a message's opcode.
-local END, OPENED, CLOSED, VIOLATED = 0, 3, 4, 5
+local Pass = prelude.codes.PassEvent
+local END, OPENED, CLOSED, VIOLATED = Pass.End, Pass.Opened, Pass.Closed, Pass.Violated
 
 local CALLBACKS = { "onopen", "onmessage", "onclose", "onerror" }
 

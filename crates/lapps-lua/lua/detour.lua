@@ -1,7 +1,7 @@
 -- Makes the functions that take a path follow a folder that a deployment has moved. See src/detour.rs.
 local prelude = ... --[[@as lapps.Prelude]]
-local locate, package, gsub, assert, select = prelude.locate, package, string.gsub, assert, select
-local search, searchpath, loadfile, rename = package.loaders[2], package.searchpath, loadfile, os.rename
+local locate, package, gsub, select = prelude.locate, package, string.gsub, select
+local searchpath, load_module, rename = package.searchpath, prelude.failure.load_module, os.rename
 
 ---@param library table
 ---@param ... string its functions whose first argument is a path
@@ -32,10 +32,6 @@ rawset(os, "rename", function(from, to)
 end)
 
 rawset(package.loaders, 2, function(name)
-  local path = gsub(package.path, "[^;]+", locate)
-  if path == package.path then
-    return search(name)
-  end
-  local file, tried = searchpath(name, path)
-  return file and assert(loadfile(file)) or tried
+  local file, tried = searchpath(name, (gsub(package.path, "[^;]+", locate)))
+  return file and load_module(name, file) or tried
 end)

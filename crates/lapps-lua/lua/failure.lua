@@ -3,6 +3,7 @@ local prelude = ... --[[@as lapps.Prelude]]
 local getinfo, traceback = debug.getinfo, debug.traceback
 local pcall, tostring, type, xpcall = pcall, tostring, type, xpcall
 local match, sub, tonumber = string.match, string.sub, tonumber
+local error, loadfile, open, select = error, loadfile, io.open, select
 
 ---@class lapps.Failure
 ---@field fault "missing"|"syntax"|"name"|"shape"|"raised"
@@ -109,13 +110,44 @@ function failure.not_compiled(path, complaint)
   return { fault = "syntax", file = path, line = tonumber(line), message = message or complaint }
 end
 
+---For a file that `loadfile` has refused.
+---@param path string
+---@param complaint string
+---@return lapps.Failure
+function failure.not_loaded(path, complaint)
+  local file, problem = open(path)
+  local cause = not file and sub(tostring(problem), #path + 3)
+  if file then
+    cause = select(2, file:read(1))
+    file:close()
+  end
+  return cause and { fault = "missing", file = path, message = "cannot read it: " .. cause }
+    or failure.not_compiled(path, complaint)
+end
+
+-- The last module that did not load: what `require` has raised for it, and its own failure.
+local module_error, module_failure ---@type string?, lapps.Failure?
+
+---For a loader of `require`. It raises as Lua's own does.
+---@param name string
+---@param path string
+---@return function
+function failure.load_module(name, path)
+  local chunk, complaint = loadfile(path)
+  if not chunk then
+    module_error = "error loading module '" .. name .. "' from file '" .. path .. "':\n\t" .. complaint
+    module_failure = failure.not_loaded(path, tostring(complaint))
+    error(module_error, 0)
+  end
+  return chunk
+end
+
 ---Gives a module that does not compile its own place, instead of that of the `require`.
 ---@param failed lapps.Failure
 ---@return lapps.Failure
 function failure.blame_module(failed)
-  local module, complaint = match(failed.message, "^error loading module '.-' from file '(.-)':\n(.*)")
-  local is_lua = module and (match(complaint, ":%d+: ") or match(complaint, "bytecode$"))
-  return is_lua and failure.not_compiled(module, complaint) or failed
+  local is_about_it = failed.message == module_error and module_failure and module_failure.fault == "syntax"
+  return is_about_it and module_failure or failed
 end
 
 -- The drivers report outside any protection, where an error would end the instance.

@@ -20,7 +20,8 @@ local ffi = require("ffi")
 ---@field locate fun(path: any): string?
 ---@field report fun(callback: string, failure: lapps.Failure)
 ---@field native lapps.Native
----@field refusals string[]
+---@field codes table<string, table<string, integer>> those of src/codes.rs
+---@field refusals string[] by the codes of `Refused`
 ---@field failure lapps.Failures
 ---@field loader lapps.Loader
 ---@field nljson table

@@ -5,11 +5,11 @@ local host, event, next_event, close = native.host, native.event, native.next_ev
 local globals, to_string, create, resume = _G, require("ffi").string, coroutine.create, coroutine.resume
 local status = coroutine.status
 
-local DISCONNECT, STOP = 0, -1
+local DISCONNECT, STOP = prelude.codes.ServiceEvent.Disconnect, prelude.codes.ServiceEvent.Stop
 local INTERNAL_ERROR = 1011
 
 -- Services end with `return ws:send(other, ...)`, and it is no fault of the sender's that the other has gone.
-local NO_CONNECTION = prelude.refusals[1]
+local NO_CONNECTION = prelude.refusals[prelude.codes.Refused.UnknownHandler]
 
 local reactive = {}
 

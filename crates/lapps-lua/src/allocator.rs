@@ -7,39 +7,49 @@
 use std::alloc::{self, Layout};
 use std::ffi::c_void;
 use std::ptr;
+use std::rc::Rc;
 
 use mlua::Lua;
 use mlua::ffi::{self, lua_Alloc, lua_State};
 
-/// Must be dropped before its state, which mlua wants to close with its own allocator.
-pub struct Allocator {
+/// It keeps its state open, and gives that its own allocator back before mlua closes it.
+pub struct Allocator<D> {
     state: *mut lua_State,
     original: (lua_Alloc, *mut c_void),
+    data: Rc<D>,
+    _lua: Lua,
 }
 
-impl Allocator {
+impl Allocator<()> {
     pub fn unlimited(lua: &Lua) -> mlua::Result<Self> {
         // SAFETY: `resize` has no use for the data.
-        Ok(unsafe { Self::install(main_thread(lua)?, resize, ptr::null_mut()) })
-    }
-
-    /// # Safety
-    /// `state` must be an open main thread. `function` must leave the work to [`resize`], and `data` must stay good
-    /// for it until this is dropped.
-    pub unsafe fn install(state: *mut lua_State, function: lua_Alloc, data: *mut c_void) -> Self {
-        let mut original_data = ptr::null_mut();
-        // SAFETY: the caller's promise.
-        unsafe {
-            let original = (ffi::lua_getallocf(state, &mut original_data), original_data);
-            ffi::lua_setallocf(state, function, data);
-            Self { state, original }
-        }
+        unsafe { Self::install(lua, resize, ()) }
     }
 }
 
-impl Drop for Allocator {
+impl<D> Allocator<D> {
+    /// # Safety
+    /// `function` must leave the work to [`resize`], and take its data for a shared reference to a `D`.
+    pub unsafe fn install(lua: &Lua, function: lua_Alloc, data: D) -> mlua::Result<Self> {
+        let (state, data, mut original_data) = (main_thread(lua)?, Rc::new(data), ptr::null_mut());
+        // SAFETY: the state is open, and the data stay in place until the original allocator is back.
+        let original = unsafe {
+            let original = (ffi::lua_getallocf(state, &mut original_data), original_data);
+            ffi::lua_setallocf(state, function, Rc::as_ptr(&data).cast_mut().cast());
+            original
+        };
+        Ok(Self { state, original, data, _lua: lua.clone() })
+    }
+
+    #[inline]
+    pub fn data(&self) -> &D {
+        &self.data
+    }
+}
+
+impl<D> Drop for Allocator<D> {
     fn drop(&mut self) {
-        // SAFETY: the state is still open, and either allocator can free the other's blocks.
+        // SAFETY: `_lua` keeps the state open, and either allocator can free the other's blocks.
         unsafe { ffi::lua_setallocf(self.state, self.original.0, self.original.1) };
     }
 }

@@ -19,14 +19,25 @@ pub type Outcome = Result<c_int, String>;
 /// LuaJIT refuses to make much larger tables at once.
 const PRESIZED_MAX: usize = 1 << 24;
 
-/// Keeps the closures of [`function`] until the state has closed and run its last finalizer.
+/// No value is ever at this place of a stack.
+const BEYOND_THE_STACK: c_int = 1 << 20;
+
 #[derive(Default)]
-struct Closures(Vec<Rc<dyn Any>>);
+struct Attachments(Vec<Rc<dyn Any>>);
+
+/// Gives the address of a value, which stays good until the state has closed and run its last finalizer.
+pub fn attach(lua: &Lua, value: Rc<dyn Any>) -> LightUserData {
+    let address = LightUserData(Rc::as_ptr(&value).cast_mut().cast());
+    let mut attachments = lua.remove_app_data::<Attachments>().unwrap_or_default();
+    attachments.0.push(value);
+    lua.set_app_data(attachments);
+    address
+}
 
 /// Unlike mlua's own functions, it raises plain strings, which scripts can concatenate.
 pub fn function<F: Fn(&Call) -> Outcome + 'static>(lua: &Lua, body: F) -> mlua::Result<Function> {
     unsafe extern "C-unwind" fn enter<F: Fn(&Call) -> Outcome>(state: *mut lua_State) -> c_int {
-        // SAFETY: Lua is running this function in `state`. Its upvalue points to an `F` that `Closures` keeps.
+        // SAFETY: Lua is running this function in `state`. Its upvalue points to an `F` that is attached to the state.
         let (call, body) =
             unsafe { (Call::new(state), &*ffi::lua_touserdata(state, ffi::lua_upvalueindex(1)).cast::<F>()) };
         match body(&call) {
@@ -36,11 +47,7 @@ pub fn function<F: Fn(&Call) -> Outcome + 'static>(lua: &Lua, body: F) -> mlua::
         }
     }
 
-    let body = Rc::new(body);
-    let address = LightUserData(Rc::as_ptr(&body).cast_mut().cast());
-    let mut closures = lua.remove_app_data::<Closures>().unwrap_or_default();
-    closures.0.push(body);
-    lua.set_app_data(closures);
+    let address = attach(lua, Rc::new(body));
     // SAFETY: the address is on the stack, and becomes the upvalue.
     unsafe { lua.exec_raw(address, |state| ffi::lua_pushcclosure(state, enter::<F>, 1)) }
 }
@@ -56,14 +63,18 @@ impl Kept {
 }
 
 /// The stack of a call in progress. Nothing pops what a [`Slot`] names, and LuaJIT makes room for each push.
-pub struct Call(*mut lua_State);
+pub struct Call(*mut lua_State, Arguments);
+
+/// How many there are. Nothing pops them.
+type Arguments = c_int;
 
 impl Call {
     /// # Safety
     /// `state` must be running a C function that may unwind, for as long as the result is used.
     #[inline]
     pub unsafe fn new(state: *mut lua_State) -> Self {
-        Self(state)
+        // SAFETY: the caller's promise.
+        Self(state, unsafe { ffi::lua_gettop(state) })
     }
 
     #[inline]
@@ -71,10 +82,11 @@ impl Call {
         self.0
     }
 
-    /// From 1. One that was not passed reads as nil, so read it before pushing.
+    /// From 1. One that was not passed reads as nil.
     #[inline]
     pub fn argument(&self, number: u8) -> Slot<'_> {
-        Slot { state: self.0, index: number.max(1).into(), lifetime: PhantomData }
+        let index = if (1..=self.1).contains(&number.into()) { number.into() } else { BEYOND_THE_STACK };
+        Slot { state: self.0, index, lifetime: PhantomData }
     }
 
     #[inline]
@@ -160,20 +172,25 @@ impl Call {
     }
 
     /// Calls a Lua function with what `push_arguments` pushes, and pushes its first result.
-    pub fn push_result_of(&self, function: Kept, push_arguments: impl FnOnce()) -> Slot<'_> {
+    pub fn push_result_of(&self, function: Kept, push_arguments: impl FnOnce()) {
         // SAFETY: it pushes one value, and the call replaces that and everything above it by one.
         unsafe {
             ffi::lua_rawgeti_(self.0, ffi::LUA_REGISTRYINDEX, function.0);
             let index = self.top();
             push_arguments();
             ffi::lua_call(self.0, self.top() - index, 1);
-            Slot { state: self.0, index, lifetime: PhantomData }
         }
     }
 
-    pub fn push_copy(&self, slot: Slot) {
+    /// Calls a Lua function with one argument, and lends its first result.
+    pub fn with_result_of<T>(&self, function: Kept, argument: Slot, read: impl FnOnce(Slot) -> T) -> T {
         // SAFETY: the slot is on this stack.
-        unsafe { ffi::lua_pushvalue(self.0, slot.index) }
+        self.push_result_of(function, || unsafe { ffi::lua_pushvalue(self.0, argument.index) });
+        let index = self.top();
+        let result = read(Slot { state: self.0, index, lifetime: PhantomData });
+        // SAFETY: it pops the result, whose slot cannot outlive `read`, and whatever that has pushed.
+        unsafe { ffi::lua_settop(self.0, index - 1) };
+        result
     }
 
     #[inline]
@@ -234,6 +251,11 @@ impl<'a> Slot<'a> {
                 _ => Content::Data,
             }
         }
+    }
+
+    #[inline]
+    pub fn is_true(self) -> bool {
+        matches!(self.content(), Content::Boolean(true))
     }
 
     /// A number, or a string that `tonumber` takes.
@@ -305,16 +327,29 @@ impl TableSlot<'_> {
         unsafe { ffi::lua_objlen(self.0.state, self.0.index) }
     }
 
-    /// Stores the value that `push` pushes.
+    /// Makes the last `count` values that were pushed its first items. They stay on the stack.
     #[inline]
-    pub fn set_item(self, position: c_int, push: impl FnOnce()) {
+    pub fn take_items(self, call: &Call, count: usize) {
+        let (Slot { state, index, .. }, top) = (self.0, call.top());
+        let count = c_int::try_from(count).unwrap_or(c_int::MAX).min(top);
+        for position in 1..=count {
+            // SAFETY: the slot is a table, and the store pops exactly the copy.
+            unsafe {
+                ffi::lua_pushvalue(state, top - count + position);
+                ffi::lua_rawseti_(state, index, position);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn has_field(self, name: &[u8]) -> bool {
         let Slot { state, index, .. } = self.0;
-        // SAFETY: the slot is a table, and the store pops exactly the one value above the first top.
+        // SAFETY: the slot is a table. The lookup replaces the key by a value, which is popped.
         unsafe {
-            let top = ffi::lua_gettop(state);
-            push();
-            ffi::lua_settop(state, top + 1);
-            ffi::lua_rawseti_(state, index, position);
+            ffi::lua_pushlstring_(state, name.as_ptr().cast(), name.len());
+            let kind = ffi::lua_rawget(state, index);
+            ffi::lua_pop(state, 1);
+            kind != ffi::LUA_TNIL
         }
     }
 

@@ -1,52 +1,23 @@
-//! The module `cws`: what it needs from the server, and the calls that `lua/cws.lua` makes. Those keep the rules of
-//! [`crate::native`].
+//! The calls that `lua/cws.lua` makes. They keep the rules of [`crate::native`].
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::slice;
 
-use lapps_proto::Kind;
-
 use crate::Host;
+use crate::client::{Client, ClientEvent};
+use crate::codes::codes;
 use crate::native::{EventData, Export, kind_of};
 
-/// An instance's own WebSocket connections. Any method may be called between two others, by a finalizer.
-///
-/// [`Host::flush`] waits until the kernel has all that was sent here, or its connections have been dropped.
-pub trait Client {
-    /// Blocks until TCP has connected. Returns a handler that no other connection of this client ever has.
-    fn open(&mut self, uri: &str) -> Result<u64, String>;
-
-    /// Queues a message if the connection is open, and never waits. Returns whether [`Host::flush`] must follow.
-    fn send(&mut self, handler: u64, kind: Kind, payload: &[u8]) -> Result<bool, NotOpen>;
-
-    fn is_open(&self, handler: u64) -> bool;
-
-    /// Never waits. The connection has no more events.
-    fn close(&mut self, handler: u64);
-
-    /// Waits a moment for events. Returns false while one is lent, as there can be no pass then.
-    fn begin_pass(&mut self) -> bool;
-
-    /// The next event of the pass. Its bytes are lent: they stay in place until [`Self::take_back`].
-    fn next_event(&mut self) -> Option<(u64, ClientEvent, &[u8])>;
-
-    fn take_back(&mut self);
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct NotOpen;
-
-#[derive(Debug, Clone, Copy)]
-pub enum ClientEvent {
-    Opened,
-    Message(Kind),
-    /// Final. The bytes are the body of the server's close frame.
-    Closed,
-    /// Final. The server has broken the protocol.
-    Violated,
-    /// Final. The bytes say why.
-    Failed,
+codes! {
+    /// What `next_event` returns for an event that is no message. A message has its opcode, which is below `Opened`.
+    pub enum PassEvent {
+        End = 0,
+        Opened = 3,
+        Closed,
+        Violated,
+        Failed,
+    }
 }
 
 pub fn exports<H: Host>() -> [Export; 6] {
@@ -117,20 +88,20 @@ extern "C" fn begin_pass<H: Host>(host: &RefCell<H>) -> bool {
     host.client().begin_pass()
 }
 
-/// Returns a number of `lua/cws.lua`, which is 0 at the end of the pass.
+/// Returns an opcode, or a number of [`PassEvent`].
 extern "C" fn next_event<H: Host>(host: &RefCell<H>, data: &mut EventData) -> i32 {
     let mut host = host.borrow_mut();
     let Some((handler, event, bytes)) = host.client().next_event() else {
         host.flush();
-        return 0;
+        return PassEvent::End as i32;
     };
     *data = EventData { handler: handler as f64, bytes: bytes.as_ptr(), length: bytes.len() as f64 };
     match event {
         ClientEvent::Message(kind) => kind as i32,
-        ClientEvent::Opened => 3,
-        ClientEvent::Closed => 4,
-        ClientEvent::Violated => 5,
-        ClientEvent::Failed => 6,
+        ClientEvent::Opened => PassEvent::Opened as i32,
+        ClientEvent::Closed => PassEvent::Closed as i32,
+        ClientEvent::Violated => PassEvent::Violated as i32,
+        ClientEvent::Failed => PassEvent::Failed as i32,
     }
 }
 

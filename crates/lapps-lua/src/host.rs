@@ -4,6 +4,7 @@ use lapps_doc::Value;
 use lapps_hub::{Queues, StopFlag, TopicError};
 use lapps_proto::Kind;
 
+use crate::codes::codes;
 use crate::{Client, Failure};
 
 /// No method may call into Lua. Any of them may be called between two others, by a finalizer.
@@ -50,17 +51,30 @@ pub enum Event {
     Stop,
 }
 
-/// The numbers are those of `lua/refusals.lua`, which has the texts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Refused {
-    UnknownHandler = 1,
-    /// The instance that has the connection is too far behind.
-    Overloaded = 2,
-    BadCloseCode = 3,
-    UnknownChannel = 4,
-    TooManyChannels = 5,
-    TooManySubscriptions = 6,
-    NoBroker = 7,
+codes! {
+    pub enum Refused {
+        UnknownHandler = 1,
+        /// The instance that has the connection is too far behind.
+        Overloaded,
+        BadCloseCode,
+        UnknownChannel,
+        TooManyChannels,
+        TooManySubscriptions,
+        NoBroker,
+    }
+}
+
+impl Refused {
+    /// As a service sees them.
+    pub(crate) const TEXTS: [(Self, &str); 7] = [
+        (Self::UnknownHandler, "there is no connection with this handler"),
+        (Self::Overloaded, "an instance that would get this is too far behind"),
+        (Self::BadCloseCode, "a close code is 1000 to 1003, 1007 to 1014, or 3000 to 4999"),
+        (Self::UnknownChannel, "there is no such channel: call bcast:create first"),
+        (Self::TooManyChannels, "there are 1,000,000 channels already"),
+        (Self::TooManySubscriptions, "this connection has 100,000 subscriptions already"),
+        (Self::NoBroker, "the broker cannot take this"),
+    ];
 }
 
 impl From<TopicError> for Refused {

@@ -10,15 +10,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use mlua::{Function, Lua, Table};
 
 use crate::allocator::Allocator;
+use crate::cws::PassEvent;
+use crate::native::ServiceEvent;
 use crate::prelude::{Files, lua_files, run_files};
-use crate::{Detour, Failure, Fault, Host, bcast, cws, mqr, murmur, native, nljson, pam, rpc, shell};
+use crate::{
+    Detour, Failure, Fault, Host, Refused, bcast, codes, cws, mqr, murmur, native, nljson, pam, rpc, shell,
+};
 
 const PRELUDE: Files = lua_files![
     "native",
     "aliases",
     "printing",
     "shell",
-    "refusals",
     "failure",
     "paths",
     "loader",
@@ -59,23 +62,21 @@ pub enum Style {
     Standalone,
 }
 
-pub struct Instance<H: Host> {
+pub struct Instance {
     /// The file of the prelude that calls the service.
     driver: Table,
-    _allocator: Allocator,
-    // The state holds the host's address and runs finalizers as it closes, so it is dropped first.
-    _lua: Lua,
-    _host: Rc<RefCell<H>>,
+    /// It keeps the state open.
+    _allocator: Allocator<()>,
 }
 
-impl<H: Host> Instance<H> {
+impl Instance {
     /// Runs the top level of the service's file.
-    pub fn load(program: &Program, host: Rc<RefCell<H>>) -> Result<Self, Failure> {
+    pub fn load<H: Host>(program: &Program, host: Rc<RefCell<H>>) -> Result<Self, Failure> {
         let lua = native::new_state();
         let allocator = Allocator::unlimited(&lua)?;
         let driver = if program.style == Style::Standalone { "standalone" } else { "reactive" };
         let driver = load_prelude(&lua, program, &host)?.get(driver)?;
-        let instance = Self { driver, _allocator: allocator, _lua: lua, _host: host };
+        let instance = Self { driver, _allocator: allocator };
         instance.call("load").map_err(Failure::in_view_of_its_file)?;
         Ok(instance)
     }
@@ -116,7 +117,13 @@ fn load_prelude<H: Host>(lua: &Lua, program: &Program, host: &Rc<RefCell<H>>) ->
     prelude.set("other_folders", program.other_folders.as_slice())?;
     prelude.set("preload", program.preload.as_slice())?;
     prelude.set("instance_id", new_instance_id().to_string())?;
-    prelude.set("exports", native::exports(lua, host, &cws::exports::<H>())?)?;
+    prelude.set("exports", native::exports(lua, host.clone(), &cws::exports::<H>())?)?;
+    let codes = lua.create_table()?;
+    for export in [codes::export::<ServiceEvent>, codes::export::<PassEvent>, codes::export::<Refused>] {
+        export(lua, &codes)?;
+    }
+    prelude.set("codes", codes)?;
+    prelude.set("refusals", lua.create_table_from(Refused::TEXTS.map(|(it, text)| (it as u8, text)))?)?;
     prelude.set("report", reporter(lua, host.clone())?)?;
     prelude.set("speaks_lapps", program.style == Style::Lapps)?;
     prelude.set("documents", nljson::open(lua)?)?;

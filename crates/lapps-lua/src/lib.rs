@@ -6,6 +6,8 @@ mod allocator;
 pub mod app;
 mod bcast;
 mod call;
+mod client;
+mod codes;
 mod cws;
 mod definitions;
 mod detour;
@@ -13,6 +15,7 @@ mod failure;
 mod heap;
 mod host;
 mod instance;
+mod internals;
 mod mqr;
 mod murmur;
 mod native;
@@ -22,10 +25,13 @@ mod prelude;
 mod rpc;
 mod shell;
 
-pub use cws::{Client, ClientEvent, NotOpen};
+pub use client::{Client, ClientEvent, NotOpen};
 pub use definitions::DEFINITIONS;
 pub use detour::{Detour, Move};
 pub use failure::{Failure, Fault};
 pub use heap::heap_bytes;
 pub use host::{Event, Host, Refused};
 pub use instance::{Instance, Program, Style, compile};
+
+/// LuaJIT's longest string.
+pub const STRING_BYTES_MAX: usize = 0x7fff_fe00;

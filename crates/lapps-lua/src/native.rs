@@ -4,15 +4,26 @@
 //! keeps them private and is their only caller.
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::c_void;
+use std::rc::Rc;
 use std::time::{Duration, UNIX_EPOCH};
 use std::{slice, thread};
 
 use lapps_proto::{Kind, close};
 use mlua::{LightUserData, Lua, LuaOptions, StdLib, Table};
 
-use crate::{Event, Host, Refused};
+use crate::codes::codes;
+use crate::{Event, Host, Refused, call};
+
+codes! {
+    /// What `next_event` returns for an event that is no message. A message has a number above these.
+    pub enum ServiceEvent {
+        Stop = -1,
+        Disconnect = 0,
+    }
+}
 
 /// Not zero, so that a loop which polls while it cleans up does not spin.
 const SLEEP_AFTER_STOP_MAX: Duration = Duration::from_millis(10);
@@ -29,8 +40,8 @@ pub fn new_state() -> Lua {
 /// A function's name, C type and address.
 pub type Export = (&'static str, &'static str, *const c_void);
 
-/// The functions here and `others`, for `lua/native.lua`. `host` must outlive the state.
-pub fn exports<H: Host>(lua: &Lua, host: &RefCell<H>, others: &[Export]) -> mlua::Result<Table> {
+/// The functions here and `others`, for `lua/native.lua`.
+pub fn exports<H: Host>(lua: &Lua, host: Rc<RefCell<H>>, others: &[Export]) -> mlua::Result<Table> {
     let functions = [
         ("next_event", "int (*)(void *, void *)", next_event::<H> as *const c_void),
         ("send", "int (*)(void *, double, int, const char *, size_t)", send::<H> as *const c_void),
@@ -44,10 +55,10 @@ pub fn exports<H: Host>(lua: &Lua, host: &RefCell<H>, others: &[Export]) -> mlua
 }
 
 /// `host` is the first argument of the functions.
-pub fn describe_exports<T>(
+pub fn describe_exports<T: Any>(
     lua: &Lua,
     functions: impl IntoIterator<Item = Export>,
-    host: &T,
+    host: Rc<T>,
     event_type: &str,
 ) -> mlua::Result<Table> {
     let (types, addresses) = (lua.create_table()?, lua.create_table()?);
@@ -56,7 +67,7 @@ pub fn describe_exports<T>(
         addresses.set(name, LightUserData(address.cast_mut()))?;
     }
     let exports = lua.create_table_from([("types", types), ("addresses", addresses)])?;
-    exports.set("host", LightUserData(std::ptr::from_ref(host).cast_mut().cast()))?;
+    exports.set("host", call::attach(lua, host))?;
     exports.set("event_type", event_type)?;
     Ok(exports)
 }
@@ -69,7 +80,7 @@ pub struct EventData {
     pub length: f64,
 }
 
-/// Returns a message's opcode, 0 for a disconnection, or -1 to stop.
+/// Returns a message's opcode, or a number of [`ServiceEvent`].
 extern "C" fn next_event<H: Host>(host: &RefCell<H>, data: &mut EventData) -> i32 {
     let mut host = host.borrow_mut();
     match host.next_event() {
@@ -84,9 +95,9 @@ extern "C" fn next_event<H: Host>(host: &RefCell<H>, data: &mut EventData) -> i3
         }
         Event::Disconnect(handler) => {
             data.handler = handler as f64;
-            0
+            ServiceEvent::Disconnect as i32
         }
-        Event::Stop => -1,
+        Event::Stop => ServiceEvent::Stop as i32,
     }
 }
 

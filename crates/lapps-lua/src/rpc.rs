@@ -10,7 +10,7 @@ use lapps_proto::{Kind, close};
 use mlua::{Lua, Table};
 
 use crate::call::{self, Call, Content, Outcome};
-use crate::native::whole;
+use crate::native::{ServiceEvent, whole};
 use crate::nljson::Tree;
 use crate::{Event, Host, nljson};
 
@@ -40,7 +40,7 @@ impl Recent {
     }
 }
 
-/// Gives a message's type, handler and document; 0 and a handler for a disconnection; or -1 to stop.
+/// Gives a message's type, handler and document; or a number of [`ServiceEvent`], with a handler for a disconnection.
 fn next_event<H: Host>(call: &Call, host: &RefCell<H>, recent: &Recent) -> Outcome {
     let (kind, handler, message) = next_for_service(&mut *host.borrow_mut(), recent.take_spare());
     call.push_number(kind.into());
@@ -75,8 +75,8 @@ fn next_for_service(host: &mut impl Host, mut spare: Value) -> (i8, u64, Option<
                     "this service takes CBOR in binary messages",
                 );
             }
-            Event::Disconnect(handler) => return (0, handler, None),
-            Event::Stop => return (-1, 0, None),
+            Event::Disconnect(handler) => return (ServiceEvent::Disconnect as i8, handler, None),
+            Event::Stop => return (ServiceEvent::Stop as i8, 0, None),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! WebSocket and HTTP connections over real sockets: reactors, TLS, buffers, timers and mailboxes.
 //!
-//! Knows nothing of Lua or services. [`Connections`] is the way in.
+//! Knows nothing of Lua, services or topics. [`Connections`] is the way in.
 
 mod byte_queue;
 mod connections;
@@ -11,7 +11,7 @@ mod slots;
 mod timers;
 pub mod tls;
 
-pub use connections::{Budget, Cause, Connections, Event, Gone, Parcel, Rules, Traffic, Upload};
+pub use connections::{Budget, Cause, Connections, Event, Gone, Parcel, Recipients, Rules, Traffic, Upload};
 pub use mailbox::{Mailbox, Waker};
 pub use reactor::{Backend, Moved, Reactor, Ready};
 pub use slots::Id;

@@ -44,7 +44,12 @@ pub struct Mailbox<M> {
 
 impl<M> Mailbox<M> {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { queue: Mutex::default(), waker: Waker::new()? })
+        Waker::new().map(Self::waking)
+    }
+
+    /// For a thread that has several mailboxes, and looks into all of them when it is woken.
+    pub fn waking(waker: Waker) -> Self {
+        Self { queue: Mutex::default(), waker }
     }
 
     pub fn waker(&self) -> &Waker {

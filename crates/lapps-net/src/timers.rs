@@ -27,6 +27,11 @@ impl Clock {
         self.now_ms
     }
 
+    #[inline]
+    pub fn read_at(&self) -> Instant {
+        self.read_at
+    }
+
     pub fn count_work(&mut self, now: Instant) {
         self.advance(now, STALL_COUNTED_MAX);
     }

@@ -91,7 +91,7 @@ fn serve(backend: Backend, fragment_bytes: Option<usize>, sockets: Vec<TcpStream
             }
             Some(Event::Message(_, Kind::Binary)) => {
                 let broadcast = Arc::new(Broadcast::new(Kind::Binary, connections.payload()));
-                connections.send_to_all(connections.ids().into_iter(), &broadcast);
+                connections.send_to_all(connections.ids().into_iter(), &[broadcast]);
             }
             Some(Event::Closed(..)) => open -= 1,
             Some(other) => panic!("{other:?}"),

@@ -1,7 +1,7 @@
 //! A decoded document is what another decoder sees, keeps to its limits, and survives both codecs.
 
-use lapps_doc::{DEPTH_MAX, Text, Value, WEIGHT_MAX, cbor, json};
-use lapps_proto::rpc::Encoding;
+use lapps_doc::{Container, DEPTH_MAX, Scalar, Sink, Text, Value, WEIGHT_MAX, cbor, json};
+use lapps_proto::rpc::{Encoding, Envelope, Rejection};
 
 use crate::{Property, Settings};
 
@@ -16,8 +16,8 @@ const SAMPLES: [&str; 4] = [
 ];
 
 fn accepts_cbor([spare, shared, limit]: Settings, bytes: &[u8]) -> bool {
-    check_message(Encoding::Cbor, bytes);
     let outcome = cbor::decode(bytes, WEIGHT_MAX);
+    check_message(Encoding::Cbor, bytes, outcome.as_ref().ok());
 
     // NaN differs from itself, so encodings are compared.
     let essence = |value: &Value| (cbor::to_vec(value), value.weight());
@@ -39,8 +39,8 @@ fn accepts_cbor([spare, shared, limit]: Settings, bytes: &[u8]) -> bool {
 }
 
 fn accepts_json([indent, _, limit]: Settings, text: &[u8]) -> bool {
-    check_message(Encoding::Json, text);
     let (outcome, other) = (json::decode(text), serde_json::from_slice::<serde_json::Value>(text));
+    check_message(Encoding::Json, text, outcome.as_ref().ok());
     match &outcome {
         Ok(value) => {
             let printed = print(value, usize::from(indent % 3));
@@ -73,10 +73,78 @@ fn check_value(value: &Value, limit: u8, decode_within: impl Fn(usize) -> Option
     assert!(decode_within(value.weight() + usize::from(limit)).is_none_or(|it| cbor::to_vec(&it) == bytes));
 }
 
-/// Whatever a client sends, there is a message to go on with or an answer that can be sent.
-fn check_message(encoding: Encoding, bytes: &[u8]) {
-    let message = encoding.read(bytes, Value::Null).unwrap_or_else(|rejection| rejection.reply());
-    assert_eq!(encoding.write(&message, &mut Vec::new()), Ok(()));
+/// A sink is fed the value that the decoder builds, or both refuse it. So is the envelope, and a refusal can be sent.
+fn check_message(encoding: Encoding, bytes: &[u8], decoded: Option<&Value>) {
+    let (mut whole, mut envelope, mut params) = (Values::default(), Envelope::default(), Values::default());
+    let outcome = encoding.feed(bytes, &mut whole);
+    assert_eq!(outcome, encoding.feed(bytes, &mut envelope));
+    let rejection = match (outcome, decoded) {
+        (Ok(()), Some(message)) => {
+            assert_eq!(encodings(&whole.values), [cbor::to_vec(message)]);
+            encoding.feed(bytes, &mut envelope.params(&mut params)).unwrap();
+            let expected =
+                if let Some(Value::Array(items)) = message.get("params") { &items[..] } else { &[] };
+            assert_eq!(
+                (encodings(&params.values), envelope.param_count),
+                (encodings(expected), expected.len())
+            );
+            assert_eq!(envelope.check(true), Envelope::of(message).check(true));
+            envelope.check(true).err().map(Rejection::Invalid)
+        }
+        (Err(error), None) => Some(error.into()),
+        (outcome, _) => panic!("the decoder gives {decoded:?}, and the feed {outcome:?}"),
+    };
+    assert!(rejection.is_none_or(|it| encoding.write(&it.reply(), &mut Vec::new()).is_ok()));
+}
+
+fn encodings(values: &[Value]) -> Vec<Vec<u8>> {
+    values.iter().map(cbor::to_vec).collect()
+}
+
+/// Builds what it is fed in the plainest way.
+#[derive(Default)]
+struct Values {
+    values: Vec<Value>,
+    keys: Vec<Text>,
+}
+
+impl Sink for Values {
+    /// With the number of its members.
+    type Open = (Container, usize);
+
+    fn scalar(&mut self, scalar: Scalar) {
+        self.values.push(match scalar {
+            Scalar::Null => Value::Null,
+            Scalar::Bool(value) => Value::Bool(value),
+            Scalar::Unsigned(number) => Value::Unsigned(number),
+            Scalar::Signed(number) => Value::Signed(number),
+            Scalar::Float(number) => Value::Float(number),
+            Scalar::Text(text) => str::from_utf8(text).unwrap().into(),
+        });
+    }
+
+    fn open(&mut self, container: Container) -> Self::Open {
+        (container, 0)
+    }
+
+    fn key(&mut self, key: &[u8]) {
+        self.keys.push(str::from_utf8(key).unwrap().into());
+    }
+
+    fn end_member(&mut self, (_, count): &mut Self::Open) {
+        *count += 1;
+    }
+
+    fn close(&mut self, (container, count): Self::Open) {
+        let members = self.values.split_off(self.values.len() - count);
+        let value = match container {
+            Container::Array => Value::array(members),
+            Container::Object => {
+                Value::object(self.keys.drain(self.keys.len() - count..).zip(members).collect())
+            }
+        };
+        self.values.push(value.unwrap());
+    }
 }
 
 fn depth(value: &Value) -> usize {

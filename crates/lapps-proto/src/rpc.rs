@@ -1,12 +1,14 @@
 //! The envelope of the LAppS protocol: what clients may send, what services may send, and the server's own replies.
 
+mod envelope;
 #[cfg(test)]
 mod tests;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use lapps_doc::{Limit, Text, Value, cbor, json};
+use lapps_doc::{Limit, Sink, Text, Value, cbor, json};
 
+pub use self::envelope::{Envelope, MessageType, Params};
 use crate::Kind;
 
 /// The subprotocol under which the same objects travel as JSON text.
@@ -19,16 +21,16 @@ const PRESENCE_CHANNEL: i64 = -2;
 pub const PARSE_ERROR: i64 = -32700;
 pub const INVALID_REQUEST: i64 = -32600;
 
-/// How much more than its own length a message may weigh once decoded. One byte can stand for a hundred.
+/// How much more than its own length a message to a service may weigh once decoded. One byte can stand for a hundred.
 const EXPANSION_MAX: usize = 256 << 20;
 
-/// The numbers are those that services see.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum MessageType {
-    Notification = 1,
-    NotificationWithParams = 2,
-    Request = 3,
-    RequestWithParams = 4,
+/// Why bytes are not a value in their encoding.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Unreadable {
+    #[error(transparent)]
+    Cbor(#[from] cbor::Error),
+    #[error(transparent)]
+    Json(#[from] json::SyntaxError),
 }
 
 /// Why a client's message goes no further.
@@ -36,6 +38,13 @@ pub enum MessageType {
 pub enum Rejection {
     Unreadable(String),
     Invalid(&'static str),
+}
+
+impl From<Unreadable> for Rejection {
+    #[cold]
+    fn from(error: Unreadable) -> Self {
+        Self::Unreadable(error.to_string())
+    }
 }
 
 impl Rejection {
@@ -65,16 +74,12 @@ impl Encoding {
         if self == Self::Json { Kind::Text } else { Kind::Binary }
     }
 
-    /// Decodes and checks a client's message, whose method may be an extension. `spare` is as for
-    /// [`cbor::decode_over`].
     #[inline]
-    pub fn read(self, bytes: &[u8], spare: Value) -> Result<Value, Rejection> {
-        let message = match self {
-            Self::Cbor => decode_cbor(bytes, spare)?,
-            Self::Json => json::decode_within(bytes, bytes.len() + EXPANSION_MAX).map_err(unreadable)?,
-        };
-        check_envelope(&message, true).map_err(Rejection::Invalid)?;
-        Ok(message)
+    pub fn feed(self, bytes: &[u8], sink: &mut impl Sink) -> Result<(), Unreadable> {
+        match self {
+            Self::Cbor => Ok(cbor::feed(bytes, sink)?),
+            Self::Json => Ok(json::feed(bytes, sink)?),
+        }
     }
 
     #[inline]
@@ -93,28 +98,62 @@ impl Encoding {
         result: Option<&Value>,
         output: &mut Vec<u8>,
     ) -> Result<(), json::EncodeError> {
-        let (before, after): (&[u8], &[u8]) = match self {
-            Self::Cbor if result.is_none() => (b"\xa3\x63cid\x00\x66result\x80", b"\x66status\x01"),
-            Self::Cbor => (b"\xa3\x63cid\x00\x66result\x81", b"\x66status\x01"),
-            Self::Json => (br#"{"cid":0,"result":["#, br#"],"status":1}"#),
-        };
+        let (before, after) = self.around_result(result.is_some());
         output.extend_from_slice(before);
         result.map_or(Ok(()), |result| self.write(result, output))?;
         output.extend_from_slice(after);
         Ok(())
+    }
+
+    /// The response to `_presence` or, with a position, to `_subscribe`. Its `count` users are encoded already, and in
+    /// JSON those of one page have their commas.
+    pub fn presence_response(
+        self,
+        position: Option<&str>,
+        count: usize,
+        pages: &[impl AsRef<[u8]>],
+    ) -> Vec<u8> {
+        let (before, after) = self.around_result(true);
+        let mut output =
+            Vec::with_capacity(pages.iter().map(|page| page.as_ref().len() + 1).sum::<usize>() + 128);
+        output.extend_from_slice(before);
+        let is_json = self == Self::Json;
+        if let Some(position) = position {
+            output.extend_from_slice(if is_json { br#"{"position":"# } else { b"\xa2\x68position" });
+            self.write(&position.into(), &mut output).expect("a position is short text");
+            output.extend_from_slice(if is_json { br#","presence":"# } else { b"\x68presence" });
+        }
+        if is_json {
+            output.push(b'[')
+        } else {
+            cbor::encode_array_head(count, &mut output)
+        }
+        for (number, page) in pages.iter().enumerate() {
+            output.extend((is_json && number > 0).then_some(b','));
+            output.extend_from_slice(page.as_ref());
+        }
+        if is_json {
+            output.extend_from_slice(if position.is_some() { b"]}" } else { b"]" });
+        }
+        output.extend_from_slice(after);
+        output
+    }
+
+    #[inline]
+    fn around_result(self, has_result: bool) -> (&'static [u8], &'static [u8]) {
+        match self {
+            Self::Cbor if has_result => (b"\xa3\x63cid\x00\x66result\x81", b"\x66status\x01"),
+            Self::Cbor => (b"\xa3\x63cid\x00\x66result\x80", b"\x66status\x01"),
+            Self::Json => (br#"{"cid":0,"result":["#, br#"],"status":1}"#),
+        }
     }
 }
 
 /// Decodes and checks a binary message for a service. `spare` is as for [`cbor::decode_over`].
 #[inline]
 pub fn read_cbor(bytes: &[u8], spare: Value) -> Result<(MessageType, Value), Rejection> {
-    let message = decode_cbor(bytes, spare)?;
+    let message = cbor::decode_over(spare, bytes, bytes.len() + EXPANSION_MAX).map_err(Unreadable::Cbor)?;
     Ok((check_inbound(&message).map_err(Rejection::Invalid)?, message))
-}
-
-#[inline]
-pub fn params(message: &Value) -> &[Value] {
-    if let Some(Value::Array(params)) = message.get("params") { params } else { &[] }
 }
 
 pub enum TopicData<'a> {
@@ -155,37 +194,10 @@ fn object<const N: usize>(members: [(&str, Value); N]) -> Result<Value, Limit> {
     Value::object(members.map(|(key, value)| (key.into(), value)).into())
 }
 
+/// Gives the type of a client's message to a service, or the rule that it breaks.
 #[inline]
-fn decode_cbor(bytes: &[u8], spare: Value) -> Result<Value, Rejection> {
-    cbor::decode_over(spare, bytes, bytes.len() + EXPANSION_MAX).map_err(unreadable)
-}
-
-#[cold]
-fn unreadable(error: impl ToString) -> Rejection {
-    Rejection::Unreadable(error.to_string())
-}
-
-/// Gives the type of a client's message, or the rule that it breaks.
 pub fn check_inbound(message: &Value) -> Result<MessageType, &'static str> {
-    check_envelope(message, false)
-}
-
-#[inline]
-fn check_envelope(message: &Value, takes_extensions: bool) -> Result<MessageType, &'static str> {
-    require(matches!(message, Value::Object(_)), "a message must be a map")?;
-    require(number(message, "lapps") == Some(1.0), "`lapps` must be 1")?;
-    let Some(Value::String(method)) = message.get("method") else { return Err("`method` must be text") };
-    let is_plain =
-        method.first().is_some_and(|&first| first != b'_' || takes_extensions) && !method.contains(&b'.');
-    require(is_plain, "`method` must not be empty, start with `_` or have a `.`")?;
-    let has_params = matches!(message.get("params"), Some(Value::Array(params)) if !params.is_empty());
-    match (message.get("cid").map(Value::as_f64), has_params) {
-        (Some(None), _) => Err("`cid` must be a number, or absent"),
-        (Some(Some(_)), false) => Ok(MessageType::Notification),
-        (Some(Some(_)), true) => Ok(MessageType::NotificationWithParams),
-        (None, false) => Ok(MessageType::Request),
-        (None, true) => Ok(MessageType::RequestWithParams),
-    }
+    Envelope::of(message).check(false)
 }
 
 /// Gives the rule that a service's response or notification breaks, if any.

@@ -1,14 +1,14 @@
 //! The allocator of Rust and Lua alike: mimalloc, with a count of each thread's requests.
 #![allow(unsafe_code)]
 
+// A sanitizer sees only the blocks of the C library.
+#[cfg(system_allocator)]
+use std::alloc::System as Inner;
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 
 #[cfg(not(system_allocator))]
 use mimalloc::MiMalloc as Inner;
-// A sanitizer sees only the blocks of the C library.
-#[cfg(system_allocator)]
-use std::alloc::System as Inner;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -21,6 +21,12 @@ thread_local! {
 #[unsafe(no_mangle)]
 extern "C" fn lapps_allocations() -> usize {
     REQUESTS.get()
+}
+
+/// mimalloc keeps what is freed until its thread next asks for much, which a quiet thread never does.
+pub fn release_memory() {
+    // SAFETY: any thread may call it at any time.
+    unsafe { libmimalloc_sys::mi_collect(true) }
 }
 
 #[inline(always)]

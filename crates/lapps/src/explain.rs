@@ -1,6 +1,7 @@
-//! Puts a Lua failure into words for the operator.
+//! Puts the runtime's errors into words for the operator.
 
-use lapps_lua::{Failure, Fault, Program, Style};
+use lapps_lua::{Failure, Fault, Style};
+use lapps_runtime::{Cause, Error};
 
 use crate::diagnostic::{Diagnostic, Place};
 
@@ -9,17 +10,36 @@ const ENCODING_HELP: &str = "use the Lua source, saved as UTF-8";
 
 pub fn not_compiled(failure: Failure) -> Box<Diagnostic> {
     let help = if failure.fault == Fault::Encoding { ENCODING_HELP } else { SYNTAX_HELP };
-    describe(failure, "it does not compile").help(help).into()
+    describe(&failure, "it does not compile").help(help).into()
 }
 
-pub fn not_started(program: &Program, failure: Failure) -> Box<Diagnostic> {
-    let service = &program.name;
+pub fn error(Error { name, cause }: &Error) -> Diagnostic {
+    match cause {
+        Cause::NoReactor(backend, error) => {
+            Diagnostic::error(format!("cannot set up {backend} for `{name}`: {error}"))
+                .help("raise the limits on open files and locked memory, or use `--io epoll`")
+        }
+        Cause::ServiceNotStarted(style, failure) => not_started(name, *style, failure),
+        Cause::Callback(callback, failure) => {
+            describe(failure, &format!("in {callback} of service `{name}`"))
+        }
+        Cause::NotLoaded(failure) => describe(failure, &format!("the application `{name}` does not load"))
+            .help(application_help(failure)),
+        Cause::NotReloaded(failure) => {
+            describe(failure, &format!("`{name}` is not reloaded, and its old code is still serving"))
+                .help(application_help(failure))
+        }
+        Cause::Handler(activity, failure) => describe(failure, &format!("in {activity} of `{name}`")),
+    }
+}
+
+fn not_started(service: &str, style: Style, failure: &Failure) -> Diagnostic {
     let help = match failure.fault {
         Fault::Missing => format!("create this file, or remove `{service}` from lapps.json"),
         Fault::Syntax => SYNTAX_HELP.into(),
         Fault::Encoding => ENCODING_HELP.into(),
         Fault::Name => "rename the service, its folder and its file; `request_target` can stay".into(),
-        Fault::Shape if program.style == Style::Standalone => {
+        Fault::Shape if style == Style::Standalone => {
             "end the file with `return { init = function() end, run = function() end }`".into()
         }
         Fault::Shape => {
@@ -27,22 +47,7 @@ pub fn not_started(program: &Program, failure: Failure) -> Box<Diagnostic> {
         }
         Fault::Raised => "correct the code at this place, or provide what it needs".into(),
     };
-    describe(failure, &format!("service `{service}` does not start")).help(help).into()
-}
-
-pub fn not_loaded(application: &str, failure: Failure) -> Box<Diagnostic> {
-    let help = application_help(&failure);
-    describe(failure, &format!("the application `{application}` does not load")).help(help).into()
-}
-
-pub fn not_reloaded(application: &str, failure: Failure) -> Diagnostic {
-    let help = application_help(&failure);
-    describe(failure, &format!("`{application}` is not reloaded, and its old code is still serving"))
-        .help(help)
-}
-
-pub fn handler_failed(application: &str, activity: &str, failure: Failure) -> Diagnostic {
-    describe(failure, &format!("in {activity} of `{application}`"))
+    describe(failure, &format!("service `{service}` does not start")).help(help)
 }
 
 fn application_help(failure: &Failure) -> &'static str {
@@ -57,14 +62,10 @@ fn application_help(failure: &Failure) -> &'static str {
     }
 }
 
-pub fn callback_failed(service: &str, callback: &str, failure: Failure) -> Diagnostic {
-    describe(failure, &format!("in {callback} of service `{service}`"))
-}
-
-fn describe(failure: Failure, context: &str) -> Diagnostic {
+fn describe(failure: &Failure, context: &str) -> Diagnostic {
     let Failure { message, file, line, traceback, .. } = failure;
-    let traceback = traceback.map(|text| format!("\n{text}")).unwrap_or_default();
+    let traceback = traceback.as_ref().map(|text| format!("\n{text}")).unwrap_or_default();
     let mut diagnostic = Diagnostic::error(format!("{message}\nnote: {context}{traceback}"));
-    diagnostic.place = file.map(|file| Place { file, line, column: None });
+    diagnostic.place = file.clone().map(|file| Place { file, line: *line, column: None });
     diagnostic
 }

@@ -1,8 +1,7 @@
-//! The `lapps` binary: configuration, listeners, workers, the life of services, and the command line.
+//! The `lapps` binary: the command line, the configuration, the supervisor, deployment and the admin port.
 //!
-//! Knows nothing of the bytes of frames or of HTTP.
+//! Knows nothing of what a worker does.
 
-mod acl;
 mod admin;
 mod allocator;
 mod archive;
@@ -12,17 +11,14 @@ mod config;
 mod deploy;
 mod diagnostic;
 mod explain;
+mod launch;
 mod logging;
 mod memory;
-mod meters;
+mod platform;
 mod process;
-mod proxies;
 mod server;
-mod service;
-mod site;
 mod terminal;
 mod testing;
-mod worker;
 
 use std::process::ExitCode;
 

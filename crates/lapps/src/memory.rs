@@ -1,4 +1,4 @@
-//! How much memory the process may use.
+//! How much memory the process may use, and the defaults that follow from that.
 
 use std::fs;
 use std::path::Path;
@@ -8,13 +8,34 @@ use rustix::process::{Resource, getrlimit};
 /// Where the system tells nothing.
 const ASSUMED_BYTES: usize = 4 << 30;
 
-/// The least of the machine's memory, the limits of its cgroups, `ulimit -v` and `ulimit -d`.
-pub fn allowed_bytes() -> usize {
-    let read = |path| fs::read_to_string(path).unwrap_or_default();
+const MEMORY_LIMIT_MAX: usize = 1 << 30;
+const MEMORY_LIMIT_MIN: usize = 16 << 20;
+
+/// The rest is for Lua, the connections themselves, and the kernel's buffers, which a cgroup counts too.
+pub fn default_buffer_budget() -> usize {
+    let machine = machine_bytes(&read("/proc/meminfo")).unwrap_or(ASSUMED_BYTES);
+    cap().map_or(machine, |cap| cap.min(machine)) / 4
+}
+
+/// For each of an application's states. With its garbage a state takes twice as much, so together they take half.
+pub fn default_memory_limit(workers: usize) -> usize {
+    cap().map_or(MEMORY_LIMIT_MAX, |cap| (cap / 4 / workers.max(1)).clamp(MEMORY_LIMIT_MIN, MEMORY_LIMIT_MAX))
+}
+
+/// A document takes up to twice its weight while it grows, and a refusal of that memory would end the process.
+pub fn document_weight_max() -> Option<usize> {
+    cap().map(|cap| cap / 6)
+}
+
+/// The least of the limits of the process's cgroups, `ulimit -v` and `ulimit -d`.
+fn cap() -> Option<usize> {
     let ulimits = [Resource::As, Resource::Data].map(|it| getrlimit(it).current?.try_into().ok());
     let cgroups = cgroup_limit(&read("/proc/self/cgroup"), Path::new("/sys/fs/cgroup"));
-    let machine = machine_bytes(&read("/proc/meminfo")).unwrap_or(ASSUMED_BYTES);
-    ulimits.into_iter().flatten().chain(cgroups).fold(machine, usize::min)
+    ulimits.into_iter().flatten().chain(cgroups).min()
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(path).unwrap_or_default()
 }
 
 fn machine_bytes(meminfo: &str) -> Option<usize> {

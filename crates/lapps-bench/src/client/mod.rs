@@ -83,7 +83,10 @@ impl<'a> Client<'a> {
                     Event::Opened(id) => self.note_opened(id),
                     Event::Closed(id, cause) => self.note_closed(id, cause)?,
                     Event::Woken => self.take_order()?,
-                    Event::Request(_) | Event::Uploaded(..) | Event::Room(_) => {
+                    Event::Request(_)
+                    | Event::Uploaded(..)
+                    | Event::Writable(_)
+                    | Event::BacklogOverBudget(_) => {
                         unreachable!("only a server gets requests")
                     }
                 }

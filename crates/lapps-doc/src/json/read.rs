@@ -21,13 +21,17 @@ pub fn decode(text: &[u8]) -> Result<Value, SyntaxError> {
 }
 
 pub fn decode_within(text: &[u8], weight_max: usize) -> Result<Value, SyntaxError> {
+    parse(text, Reader { budget: &mut Budget::new(weight_max), level: 0 })
+}
+
+pub(super) fn parse<'a, S: DeserializeSeed<'a>>(text: &'a [u8], seed: S) -> Result<S::Value, SyntaxError> {
     if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=0xff, 0, _, 0, ..] | [0, 1..=0xff, 0, _, ..] = text {
         return Err(SyntaxError { line: 1, column: 1, cause: "this is UTF-16; save it as UTF-8".into() });
     }
     let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
     let mut parser = serde_json::Deserializer::from_slice(text);
     parser.disable_recursion_limit();
-    let value = Reader { budget: &mut Budget::new(weight_max), level: 0 }.deserialize(&mut parser);
+    let value = seed.deserialize(&mut parser);
     value.and_then(|value| parser.end().map(|()| value)).map_err(|error| locate(&error, text))
 }
 

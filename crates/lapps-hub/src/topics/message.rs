@@ -1,9 +1,10 @@
 //! What a topic carries, and how it reaches the workers.
 
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use lapps_doc::Value;
 
@@ -49,7 +50,7 @@ pub enum News {
         is_latest: bool,
     },
     /// The topic, and an object with the entries of those who have `joined` and the ids of those who have `left`.
-    Presence(Arc<str>, Value),
+    Presence(Arc<str>, Arc<Value>),
     Close(u16, Arc<str>),
 }
 
@@ -58,6 +59,8 @@ pub struct Publication {
     pub topic: Arc<str>,
     pub position: Position,
     pub message: Message,
+    /// What a reader has made of it, for the next reader to find.
+    pub attachment: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

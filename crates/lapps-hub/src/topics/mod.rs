@@ -15,6 +15,7 @@ mod message;
 mod mirror;
 mod mirroring;
 mod options;
+mod pages;
 mod presence;
 mod subscriptions;
 mod table;
@@ -38,6 +39,8 @@ pub use self::history::Recall;
 use self::membership::Subscriptions;
 pub use self::message::*;
 pub use self::options::TopicOptions;
+pub use self::pages::EncodedList;
+use self::presence::Presence;
 pub use self::presence::User;
 pub use self::subscriptions::{Subscribed, Subscription};
 use self::topic::{Shard, Topic};
@@ -117,7 +120,7 @@ impl Hub {
         let append = |topic: &mut Topic| {
             let congested = self.congested(topic)?.filter(|&worker| Some(worker) != origin);
             let position = Position { tag: topic.tag, number: topic.history.head().number + 1 };
-            let publication = Arc::new(Publication { topic: topic.name.clone(), position, message });
+            let publication = topic.publication(position, message);
             topic.history.push(&publication, options.history);
             self.workers.post(
                 &topic.audience,
@@ -158,8 +161,12 @@ impl Hub {
 
     /// The [`User::entry`] of each who is there.
     pub fn presence(&self, name: &str) -> Result<Vec<Value>, TopicError> {
-        let entries = self.with_topic(name, |topic| topic.is_known().then(|| topic.presence.entries()));
-        entries.flatten().or(self.broker.is_none().then(Vec::new)).ok_or(TopicError::Behind)
+        self.with_presence(name, |presence| presence.entries())
+    }
+
+    /// Likewise, in JSON or CBOR. Only what has changed since the last call is encoded.
+    pub fn encoded_presence(&self, name: &str, is_json: bool) -> Result<EncodedList, TopicError> {
+        self.with_presence(name, |presence| presence.encoded_entries(is_json))
     }
 
     /// Brings the mirror of a topic up to all that the broker had taken before this call.
@@ -196,6 +203,15 @@ impl Hub {
     /// `None` without a broker.
     pub fn is_connected(&self) -> Option<bool> {
         self.broker.as_ref().map(Broker::is_connected)
+    }
+
+    fn with_presence<R: Default>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&mut Presence) -> R,
+    ) -> Result<R, TopicError> {
+        let result = self.with_topic(name, |topic| topic.is_known().then(|| read(&mut topic.presence)));
+        result.flatten().or(self.broker.is_none().then(R::default)).ok_or(TopicError::Behind)
     }
 
     fn congested(&self, topic: &Topic) -> Result<Option<usize>, TopicError> {

@@ -1,9 +1,24 @@
 //! Who is in a topic. A user counts once, however many connections and nodes they are on.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
-use lapps_doc::Value;
+use lapps_doc::{DEPTH_MAX, Value};
+
+use super::pages::{EncodedList, Pages};
+
+/// The levels of a message that lie around an entry.
+const ENVELOPE_LEVELS: usize = 4;
+
+/// A batch of changes costs a write for each subscriber. So many times this passes before the next batch.
+const PAUSE_FOR_EACH_SUBSCRIBER: Duration = Duration::from_micros(25);
+
+/// The next batch also waits until the workers have delivered the last, but no longer than this.
+const DELIVERY_WAIT_MAX: Duration = Duration::from_secs(2);
+
+/// A heavier batch is sent as several messages.
+const BATCH_WEIGHT_MAX: usize = 4 << 20;
 
 /// A process of a cluster, by a random number.
 pub type Node = u64;
@@ -20,6 +35,8 @@ pub struct Presence {
     visitors: BTreeMap<Arc<str>, Visitor>,
     /// Those whose coming or going has yet to be announced.
     changed: BTreeSet<Arc<str>>,
+    last_batch: Option<(Instant, Weak<Value>)>,
+    pages: Pages,
 }
 
 #[derive(Default)]
@@ -31,9 +48,21 @@ struct Visitor {
 }
 
 impl User {
+    pub const INFO_LEVELS_MAX: usize = DEPTH_MAX - ENVELOPE_LEVELS - 1;
+
     pub fn of(entry: Value) -> Option<Self> {
         let Value::String(id) = entry.get("id")? else { return None };
         Some(Self { id: str::from_utf8(id).ok()?.into(), entry })
+    }
+
+    /// Whether the entry is shallow enough for the messages that carry it.
+    pub fn fits(&self) -> bool {
+        self.entry.check_depth(ENVELOPE_LEVELS).is_ok()
+    }
+
+    /// For an entry that does not fit, and cannot be refused.
+    pub fn without_info(self) -> Option<Self> {
+        Self::of(Value::object(vec![("id".into(), (*self.id).into())]).ok()?)
     }
 }
 
@@ -80,22 +109,44 @@ impl Presence {
         self.visitors.values().map(|visitor| visitor.entry.clone()).collect()
     }
 
+    pub fn encoded_entries(&mut self, is_json: bool) -> EncodedList {
+        self.pages.encode(&self.visitors, |visitor| &visitor.entry, is_json)
+    }
+
+    /// Whether the changes may be sent to this many subscribers. So batches grow with the audience and with the load.
+    pub fn is_batch_due(&self, subscribers: usize, now: Instant) -> bool {
+        self.last_batch.as_ref().is_none_or(|(time, batch)| {
+            let pause = PAUSE_FOR_EACH_SUBSCRIBER.saturating_mul(subscribers.try_into().unwrap_or(u32::MAX));
+            now >= *time + pause && (batch.strong_count() == 0 || now >= *time + DELIVERY_WAIT_MAX)
+        })
+    }
+
     pub fn has_changed(&self) -> bool {
         !self.changed.is_empty()
     }
 
-    /// It says where each changed user stands now, even if they are back where they were: a list that was taken in
+    /// A batch says where each changed user stands now, even if they are back where they were: a list that was taken in
     /// between must be put right too.
-    pub fn take_changes(&mut self) -> Option<Value> {
-        let (mut joined, mut left) = (Vec::new(), Vec::new());
-        for id in std::mem::take(&mut self.changed) {
-            match self.visitors.get(&id) {
-                Some(visitor) => joined.push(visitor.entry.clone()),
-                None => left.push(Value::from(&*id)),
+    pub fn take_changes(&mut self, now: Instant) -> Vec<Arc<Value>> {
+        let (mut changed, mut batches) =
+            (std::mem::take(&mut self.changed).into_iter().peekable(), Vec::new());
+        while changed.peek().is_some() {
+            let (mut joined, mut left, mut weight) = (Vec::new(), Vec::new(), 0);
+            while let Some(id) = changed.next_if(|_| weight < BATCH_WEIGHT_MAX) {
+                let (list, item) = match self.visitors.get(&id) {
+                    Some(visitor) => (&mut joined, visitor.entry.clone()),
+                    None => (&mut left, Value::from(&*id)),
+                };
+                weight += item.weight();
+                list.push(item);
             }
+            let lists = [("joined", joined), ("left", left)]
+                .map(|(key, items)| Ok((key.into(), Value::array(items)?)));
+            let batch = lists.into_iter().collect::<Result<_, _>>().and_then(Value::object);
+            batches.push(Arc::new(batch.expect("every entry fits, and a batch is light")));
         }
-        let (joined, left) = (Value::array(joined).ok()?, Value::array(left).ok()?);
-        Value::object(vec![("joined".into(), joined), ("left".into(), left)]).ok()
+        self.last_batch = batches.last().map(|batch| (now, Arc::downgrade(batch)));
+        batches
     }
 
     fn admit(&mut self, user: &User) -> (&mut Visitor, bool) {
@@ -104,6 +155,7 @@ impl Presence {
         if has_changed {
             visitor.entry = user.entry.clone();
             self.changed.insert(user.id.clone());
+            self.pages.outdate(&user.id);
         }
         (visitor, has_changed)
     }
@@ -114,6 +166,7 @@ impl Presence {
         if visitor.connections == 0 && visitor.other_nodes.is_empty() {
             self.visitors.remove(id);
             self.changed.insert(id.clone());
+            self.pages.outdate(id);
         }
     }
 }

@@ -25,6 +25,8 @@ pub struct Subscribed {
     pub position: Position,
     /// The caller sends them, before it reads its mail.
     pub kept: Vec<Arc<Publication>>,
+    /// The member was not subscribed before.
+    pub is_new: bool,
 }
 
 impl Subscription {
@@ -92,7 +94,7 @@ impl Hub {
                     self.broker.iter().for_each(|it| it.tell(Order::Join(topic.name.clone(), user.clone())));
                 }
             }
-            Ok(Subscribed { position: topic.history.head(), kept })
+            Ok(Subscribed { position: topic.history.head(), kept, is_new })
         });
         self.make_room(name);
         subscribed

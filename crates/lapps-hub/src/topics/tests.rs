@@ -40,7 +40,7 @@ fn subscribe(
     recall: Option<Recall>,
 ) -> Result<(Position, Vec<u8>), TopicError> {
     let wish = Subscription { options: KEEPS_THREE, recall, ..Subscription::default() };
-    let Subscribed { position, kept } = hub.subscribe(topic, member(id), &wish, || true)?;
+    let Subscribed { position, kept, .. } = hub.subscribe(topic, member(id), &wish, || true)?;
     Ok((position, kept.iter().map(|it| it.message.payload[0]).collect()))
 }
 
@@ -117,12 +117,13 @@ fn a_snapshot_of_the_subscribers_stays_as_it_was_and_a_full_worker_refuses() {
 fn presence_counts_a_user_once_and_gathers_its_changes() {
     let (hub, record) = hub(usize::MAX);
     let json = |text: &str| lapps_doc::json::decode(text.as_bytes()).unwrap();
+    let rounds = std::cell::Cell::new(0);
     let changes = || {
-        hub.announce_presence();
+        hub.announce_presence(Instant::now() + MINUTE * (1 + rounds.replace(rounds.get() + 1)));
         let news = std::mem::take(&mut *record.0.lock()).into_iter();
-        Vec::from_iter(
-            news.filter_map(|it| if let News::Presence(_, changes) = it.1 { Some(changes) } else { None }),
-        )
+        Vec::from_iter(news.filter_map(|it| {
+            if let News::Presence(_, changes) = it.1 { Some((*changes).clone()) } else { None }
+        }))
     };
     for (id, name) in [(1, "ann"), (2, "bob"), (3, "bob")] {
         let user = User::of(json(&format!(r#"{{"id": "{name}"}}"#)));
@@ -133,4 +134,25 @@ fn presence_counts_a_user_once_and_gathers_its_changes() {
     assert_eq!((changes(), hub.presence("a").unwrap().len()), (vec![], 2));
     hub.unsubscribe("a", member(3));
     assert_eq!(changes(), [json(r#"{"joined": [], "left": ["bob"]}"#)]);
+}
+
+#[test]
+fn a_batch_of_changes_waits_for_its_audience_and_for_the_last_batch() {
+    let ((hub, record), start) = (hub(usize::MAX), Instant::now());
+    let join = |id: u64| {
+        let user = User::of(Value::object(vec![("id".into(), id.to_string().as_str().into())]).unwrap());
+        hub.subscribe("a", member(id), &Subscription { user, ..Subscription::default() }, || true).unwrap();
+    };
+    let batches_by = |milliseconds| {
+        hub.announce_presence(start + Duration::from_millis(milliseconds));
+        record.0.lock().len()
+    };
+    (0..10_000).for_each(join);
+    assert_eq!(batches_by(0), 1);
+    join(10_000);
+    assert_eq!(batches_by(1000), 1, "the first batch has not been delivered");
+    assert_eq!(batches_by(2000), 2);
+    record.0.lock().clear();
+    join(10_001);
+    assert_eq!([batches_by(2200), batches_by(2300)], [0, 1]);
 }

@@ -66,6 +66,6 @@ impl Topic {
     }
 
     pub fn publication(&self, position: Position, message: Message) -> Arc<Publication> {
-        Arc::new(Publication { topic: self.name.clone(), position, message })
+        Arc::new(Publication { topic: self.name.clone(), position, message, attachment: Default::default() })
     }
 }

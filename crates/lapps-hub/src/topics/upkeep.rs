@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::broker::stay_connected;
 use super::{Hub, News};
 
-/// Changes of presence are gathered for this long, so that a storm of joins makes few messages.
+/// Changes of presence are gathered for at least this long, so that a storm of joins makes few messages.
 const PRESENCE_DELAY: Duration = Duration::from_millis(50);
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -24,21 +24,25 @@ impl Hub {
                 _ = sweeps.tick() => self.sweep(Instant::now()),
                 () = self.has_presence_news.notified() => {
                     tokio::time::sleep(PRESENCE_DELAY).await;
-                    self.announce_presence();
+                    self.announce_presence(Instant::now());
                 }
             }
         }
     }
 
-    pub(super) fn announce_presence(&self) {
+    pub(super) fn announce_presence(&self, now: Instant) {
         // Taken first, as no topic may be locked under this lock.
         let names = std::mem::take(&mut *self.presence_news.lock());
         for name in names {
             self.with_topic(&name, |topic| {
-                if let Some(changes) =
-                    topic.presence.has_changed().then(|| topic.presence.take_changes()).flatten()
-                {
-                    self.tell(topic, News::Presence(name.clone(), changes));
+                let subscribers = topic.audience.values().map(|members| members.len()).sum();
+                if topic.presence.is_batch_due(subscribers, now) {
+                    for changes in topic.presence.take_changes(now) {
+                        self.tell(topic, News::Presence(name.clone(), changes));
+                    }
+                } else if topic.presence.has_changed() {
+                    self.presence_news.lock().push(name.clone());
+                    self.has_presence_news.notify_one();
                 }
             });
         }

@@ -1,6 +1,6 @@
--- Waits for work on the side thread. A call of the host starts it, and gives a ticket.
+-- Waits for the answer to a call of the host. The call gives a ticket, which an event brings back.
 local prelude = ... --[[@as lapps.AppPrelude]]
-local calls, jobs, event = prelude.calls, prelude.jobs, prelude.native.event
+local calls, checks, jobs, event = prelude.calls, prelude.checks, prelude.jobs, prelude.native.event
 
 ---@class lapps.Answers
 local answers = {}
@@ -25,18 +25,23 @@ end
 ---@param ticket integer
 ---@return any value or nil
 ---@return string? reason
+---@return integer? fault for a call on a topic
 function answers.await(ticket)
   jobs.wait(hold, ticket)
   -- Taken by the handler itself, so that it pays for the memory, and a lack of it is the handler's error.
-  return calls.take_answer()
+  return calls.take_answer(ticket)
 end
 
----For a call whose answer may be there already. `calls.take_answer` must follow at once.
----@param ticket integer or 0
-function answers.expect(ticket)
-  if ticket ~= 0 then
-    jobs.wait(hold, ticket)
+---For a call whose answer may be there already.
+---@param name string the script's call
+---@param ticket integer? 0 if the answer follows, or nil for a misuse
+---@param ... any
+---@return any ...
+function answers.resolve(name, ticket, ...)
+  if ticket == 0 then
+    return ...
   end
+  return answers.await(checks.insist(name, ticket, ...))
 end
 
 function answers.deliver()

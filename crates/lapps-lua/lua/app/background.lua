@@ -1,27 +1,45 @@
 -- Work that no client asks for: timers and spawned functions.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local app, checks, errors, jobs, timers = prelude.app, prelude.checks, prelude.errors, prelude.jobs, prelude.timers
-local clock, now = prelude.native.clock, prelude.native.now
+local calls, clock, now = prelude.calls, timers.clock, prelude.native.now
 local next, pairs, select, setmetatable, unpack, xpcall = next, pairs, select, setmetatable, unpack, xpcall
-local getmetatable = getmetatable
+local getmetatable, frexp = getmetatable, math.frexp
+
+local NO_ARGUMENTS = { n = 0 }
 
 ---@class lapps.Background
 ---@field is_loading boolean
 local background = { is_loading = true }
+
+-- A worker may have this many more timers, and as many more spawned functions, for each of its WebSockets.
+local MORE_FOR_EACH_SOCKET = 4
+
+local INFO = prelude.codes.Level.Info
+
+---@class lapps.Quota
+---@field what string
+---@field limit integer
+---@field used integer by those whose callback has yet to return
+local TIMERS = { what = "timers", limit = 1000000, used = 0 }
+local SPAWNED = { what = "spawned functions", limit = 100000, used = 0 } ---@type lapps.Quota
 
 ---@class lapps.Timer: lapps.Deadline, lapps.Part
 ---@field activity string
 ---@field callback function
 ---@field owner lapps.Owner? the task that started it
 ---@field holder lapps.Owner? the set that it is in, until it is over
+---@field quota lapps.Quota? the one that it counts against, until it is over
 ---@field interval number?
 ---@field arguments table?
-local Timer = {}
+local Timer = { handle = 0 }
 Timer.__index = Timer
 
 -- The timers that belong to no task.
 local loose = {} ---@type lapps.Owner
 local is_retired = false
+
+-- Calls that a quota has refused, and callbacks that have failed for that.
+local refusals, refused_callbacks = 0, 0
 
 ---Parts of it that have ended may have started more.
 ---@param owner lapps.Owner
@@ -40,56 +58,85 @@ function background.attempt(callback, ...)
   return errors.problem_of(callback, xpcall(callback, errors.describe, ...))
 end
 
-function Timer:cancel()
-  if getmetatable(self) ~= Timer then
-    checks.misuse("call it with a colon: timer:cancel()")
-  end
+function Timer:stop()
   timers.unset(self)
   if self.holder then
     self.holder[self], self.holder = nil, nil
   end
+  if self.quota then
+    self.quota.used, self.quota = self.quota.used - 1, nil
+  end
 end
 
-Timer.stop = Timer.cancel
+function Timer:cancel()
+  if getmetatable(self) ~= Timer then
+    checks.misuse("call it with a colon: timer:cancel()")
+  elseif self.place then
+    self:stop()
+  end
+  self.interval = nil
+end
+
+---Timers that multiply fail at their limit for as long as they run, which would flood the log.
+---@param timer lapps.Timer
+---@param problem any
+local function report_refusal(timer, problem)
+  refused_callbacks = refused_callbacks + 1
+  if frexp(refused_callbacks) == 0.5 then
+    local failure = errors.as_failure(problem)
+    failure.message = failure.message .. " (" .. refused_callbacks .. " callbacks so far)"
+    errors.report(timer.activity, failure)
+  end
+end
 
 function Timer:fire()
-  if not self.interval then
-    self:cancel()
-  end
-  local arguments = self.arguments or { n = 0 }
+  local arguments, earlier_refusals = self.arguments or NO_ARGUMENTS, refusals
   jobs.owner = self.owner
   local problem = background.attempt(self.callback, unpack(arguments, 1, arguments.n))
   jobs.owner = nil
-  if problem then
-    errors.report(self.activity, problem)
-  end
-  if self.holder then
+  if self.interval and self.holder then
     -- On its grid, without the times that have passed meanwhile.
     local time = clock()
     timers.set(self, time + self.interval - (time - self.time) % self.interval)
+  else
+    self:stop()
+  end
+  if problem and refusals > earlier_refusals and jobs.current == jobs.dispatcher then
+    report_refusal(self, problem)
+  elseif problem then
+    errors.report(self.activity, problem)
   end
 end
 
 ---@param name string
 ---@param callback any
+---@param quota lapps.Quota
 ---@return lapps.Timer
-local function new_timer(name, callback)
+local function new_timer(name, callback, quota)
   checks.argument(name .. ": the callback", callback, checks.callback)
   if background.is_loading then
     checks.misuse(name .. " at load time would run once on each worker; call it inside app.task(name, fn)")
+  elseif quota.used >= quota.limit and quota.used >= quota.limit + MORE_FOR_EACH_SOCKET * calls.socket_count() then
+    refusals = refusals + 1
+    checks.misuse(name .. ": this worker has " .. quota.used .. " " .. quota.what .. " already, which is the limit")
   end
   return setmetatable({ activity = "a callback of " .. name, callback = callback, owner = jobs.owner }, Timer)
 end
 
 ---@param timer lapps.Timer
+---@param quota lapps.Quota
+---@param holder lapps.Owner? what ends it at a reload
 ---@param seconds number
 ---@return lapps.Timer
-local function start(timer, seconds)
-  if not is_retired then
-    timer.holder = timer.owner or loose
-    timer.holder[timer] = true
-    timers.set(timer, clock() + seconds)
+local function start(timer, quota, holder, seconds)
+  if holder and is_retired then
+    return timer
+  elseif holder then
+    timer.holder, holder[timer] = holder, true
   end
+  timers.set(timer, clock() + seconds)
+  timer.quota = quota
+  quota.used = quota.used + 1
   return timer
 end
 
@@ -104,7 +151,7 @@ end
 ---@return lapps.Timer
 function app.after(seconds, callback)
   checks.argument("app.after: the delay", seconds, checks.seconds)
-  return start(new_timer("app.after", callback), seconds)
+  return start(new_timer("app.after", callback, TIMERS), TIMERS, jobs.owner or loose, seconds)
 end
 
 ---@param seconds any
@@ -112,27 +159,35 @@ end
 ---@return lapps.Timer
 function app.every(seconds, callback)
   checks.argument("app.every: the interval", seconds, checks.positive)
-  local timer = new_timer("app.every", callback)
+  local timer = new_timer("app.every", callback, TIMERS)
   timer.interval = seconds
-  return start(timer, seconds)
+  return start(timer, TIMERS, jobs.owner or loose, seconds)
 end
 
 ---@param callback any
 ---@param ... any
 function app.spawn(callback, ...)
-  local timer = new_timer("app.spawn", callback)
+  local timer = new_timer("app.spawn", callback, SPAWNED)
   timer.arguments = { n = select("#", ...), ... }
-  if timer.owner then
-    start(timer, 0)
-  else
-    -- It is the rest of a handler's work, so a reload lets it run.
-    timers.set(timer, clock())
-  end
+  -- Outside a task it is the rest of a handler's work, so a reload lets it run.
+  start(timer, SPAWNED, timer.owner, 0)
 end
 
 ---@return number
 function app.now()
   return now()
+end
+
+---Before a stop ends them.
+function background.log_pending()
+  local count = 0
+  for timer in pairs(loose) do
+    ---@cast timer lapps.Timer
+    count = count + (timer.place and not timer.interval and 1 or 0)
+  end
+  if count > 0 then
+    calls.log(INFO, "the stop ends timers of app.after before their time: " .. count)
+  end
 end
 
 function background.retire()

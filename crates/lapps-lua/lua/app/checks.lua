@@ -12,7 +12,7 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 ---@field app table
 ---@field file string
 ---@field folder string
----@field memory_limit integer
+---@field codes table<string, table<string, integer>> those of src/codes.rs
 ---@field calls table<string, function>
 ---@field native lapps.AppNative
 ---@field failure lapps.Failures
@@ -31,7 +31,8 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 ---@field response lapps.Responses
 ---@field conn lapps.Conns
 ---@field connect lapps.Connect
----@field luggage lapps.Luggage
+---@field plain lapps.Plain
+---@field uploads lapps.Uploads
 ---@field sockets lapps.Sockets
 ---@field tasks lapps.Tasks
 ---@field topics lapps.Topics

@@ -4,9 +4,9 @@ local native, calls, checks = prelude.native, prelude.calls, prelude.checks
 local host, event, send, buffered = native.host, native.event, native.send, native.buffered
 local getmetatable, rawget, setmetatable, type = getmetatable, rawget, setmetatable, type
 
--- As `send` in src/app/native.rs has them.
+-- The opcodes of RFC 6455.
 local TEXT, BINARY = 1, 2
-local SENT, NOT_UTF8 = 0, 2
+local SENT, NOT_UTF8 = prelude.codes.Sent.Yes, prelude.codes.Sent.NotUtf8
 
 local NORMAL_CLOSURE = 1000
 local DESCRIBED = { id = true, ip = true, protocol = true, params = true }

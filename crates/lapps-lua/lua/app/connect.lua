@@ -2,7 +2,7 @@
 local prelude = ... --[[@as lapps.AppPrelude]]
 local app, calls, checks, jobs, timers = prelude.app, prelude.calls, prelude.checks, prelude.jobs, prelude.timers
 local native, answers, send_to = prelude.native, prelude.answers, prelude.conn.send_to
-local host, event, clock, ffi = native.host, native.event, native.clock, require("ffi")
+local host, event, clock, ffi = native.host, native.event, timers.clock, require("ffi")
 local getmetatable, pairs, setmetatable, type, huge, gc = getmetatable, pairs, setmetatable, type, math.huge, ffi.gc
 local match = string.match
 
@@ -106,7 +106,7 @@ local function hear(socket, deadline)
     jobs.wait(listen, { line = line, deadline = deadline })
     -- Through the socket, which must not be collected during the wait.
     forget_listener(socket[1])
-    local what, bytes, code = calls.take_news(line.handle)
+    local what, bytes, code = calls.take_event(line.handle)
     if what == "ended" then
       calls.hang_up(line.handle, GOING_AWAY, "")
       line:finish(code, bytes)

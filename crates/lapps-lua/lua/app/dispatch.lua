@@ -4,31 +4,35 @@ local prelude = ... --[[@as lapps.AppPrelude]]
 local native, jobs, sockets, tasks = prelude.native, prelude.jobs, prelude.sockets, prelude.tasks
 local host, event, next_event, to_string = native.host, native.event, native.next_event, require("ffi").string
 local routes, current_conn, catch, xpcall = prelude.routes.all, prelude.conn.current, prelude.errors.catch, xpcall
+local collectgarbage = collectgarbage
 
--- `EventKind` in src/app/host.rs.
-local TEXT, BINARY, CALL, REQUEST = 1, 2, 3, 4
+local Kind = prelude.codes.EventKind
+local TEXT, BINARY, CALL, REQUEST = Kind.Text, Kind.Binary, Kind.Call, Kind.Request
 local call, serve = prelude.rpc.call, prelude.response.serve
 local RARER = {
-  [5] = sockets.upgrade,
-  [6] = sockets.open,
-  [7] = sockets.close,
-  [8] = prelude.response.make_room,
-  [9] = prelude.timers.fire_first,
-  [10] = sockets.pack,
-  [11] = sockets.unpack,
-  [12] = prelude.loading.run,
-  [13] = tasks.start,
-  [14] = tasks.retire,
-  [15] = jobs.leave,
-  [16] = prelude.answers.deliver,
-  [17] = prelude.connect.deliver,
+  [Kind.RequestHead] = prelude.response.serve_head,
+  [Kind.Body] = prelude.uploads.deliver,
+  [Kind.Upgrade] = sockets.upgrade,
+  [Kind.Open] = sockets.open,
+  [Kind.Close] = sockets.close,
+  [Kind.Writable] = prelude.response.wake_writers,
+  [Kind.Alarm] = prelude.timers.fire_first,
+  [Kind.Pack] = sockets.pack,
+  [Kind.Unpack] = sockets.unpack,
+  [Kind.Load] = prelude.loading.run,
+  [Kind.StartTasks] = tasks.start,
+  [Kind.Retire] = tasks.retire,
+  [Kind.Stop] = tasks.stop,
+  [Kind.Leave] = jobs.leave,
+  [Kind.Answer] = prelude.answers.deliver,
+  [Kind.Heard] = prelude.connect.deliver,
 }
 
 local function dispatch()
   local thread = jobs.dispatcher
   repeat
     local kind = next_event(host, event)
-    if kind <= BINARY then
+    if kind == TEXT or kind == BINARY then
       local route, conn = routes[event.route], current_conn()
       local data = to_string(event.payload.bytes, event.payload.length)
       local ok, result, reason = xpcall(route.message, catch, conn, data, kind == TEXT and "text" or "binary")
@@ -48,5 +52,12 @@ end
 return {
   run = function()
     jobs.drive(dispatch)
+  end,
+  ---A step would start a collector that the script has stopped.
+  ---@param kibibytes integer
+  ---@return boolean ends_cycle
+  collect = function(kibibytes)
+    ---@diagnostic disable-next-line: param-type-mismatch
+    return not collectgarbage("isrunning") or collectgarbage("step", kibibytes)
   end,
 }

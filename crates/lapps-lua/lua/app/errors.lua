@@ -2,10 +2,7 @@
 local prelude = ... --[[@as lapps.AppPrelude]]
 local app, calls, checks, of_stack = prelude.app, prelude.calls, prelude.checks, prelude.failure.of_stack
 local error, getinfo, getmetatable, setmetatable = error, debug.getinfo, getmetatable, setmetatable
-local pcall, tostring, type, find, gsub, sub = pcall, tostring, type, string.find, string.gsub, string.sub
-
--- A state that keeps this many times its limit is near the size at which allocations fail.
-local HOPELESS_FACTOR = 1.5
+local pcall, tostring, type, gsub, sub = pcall, tostring, type, string.gsub, string.sub
 
 local STATUS = checks.rule("a whole number from 400 to 599", function(value)
   return type(value) == "number" and value >= 400 and value <= 599 and value % 1 == 0
@@ -129,10 +126,8 @@ end
 ---@param activity string
 ---@param problem any
 function errors.report(activity, problem)
-  local message = type(problem) == "table" and problem.message or problem
-  local is_about_memory = type(message) == "string" and find(message, "not enough memory", 1, true)
-  if is_about_memory and calls.collect() > prelude.memory_limit * HOPELESS_FACTOR then
-    calls.ask_for_renewal()
+  if calls.is_memory_hopeless() then
+    calls.ask_for_recovery()
   end
   calls.report(activity, errors.as_failure(problem))
 end

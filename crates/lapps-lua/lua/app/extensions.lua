@@ -2,9 +2,10 @@
 local prelude = ... --[[@as lapps.AppPrelude]]
 local calls, checks, errors, topics = prelude.calls, prelude.checks, prelude.errors, prelude.topics
 local event, routes, fail, null = prelude.native.event, prelude.routes.all, prelude.app.fail, prelude.codecs.null
-local error, next, rawget, type, find = error, next, rawget, type, string.find
+local error, next, rawget, type = error, next, rawget, type
 
-local INVALID_PARAMS, WARNING = -32602, 2
+local INVALID_PARAMS, WARNING = -32602, prelude.codes.Level.Warn
+local Fault = prelude.codes.TopicFault
 local TOPIC_BYTES_MAX, SUBSCRIPTIONS_MAX = 1024, 10000
 
 ---@class lapps.Extensions
@@ -63,8 +64,7 @@ end
 ---@param position string?
 ---@return table
 local function send_presence(conn, topic, position)
-  prelude.answers.expect(calls.presence(topic, topics.rules_of(topic)))
-  local is_sent, reason = calls.send_presence(conn[1], position)
+  local is_sent, reason = topics.call("presence", calls.send_presence, topic, conn[1], position)
   if not is_sent then
     fail_for_broker(reason)
   end
@@ -78,14 +78,17 @@ end
 ---@return table?
 function methods._subscribe(conn, is_request, topic, options)
   local recall, rules = recall_in(options), admit(conn, topic)
-  local position, reason = topics.subscribe(conn, topic, recall, SUBSCRIPTIONS_MAX)
+  if recall or rules.presence then
+    topics.call("conn:subscribe", calls.wait_in_crowd, topic)
+  end
+  local position, reason, fault = topics.subscribe(conn, topic, recall, SUBSCRIPTIONS_MAX)
   if position then
     return is_request and rules.presence and send_presence(conn, topic, position) or { position = position }
-  elseif reason == "gap" then
+  elseif fault == Fault.Gap then
     fail(410, "gap")
-  elseif find(reason or "", "too many", 1, true) then
+  elseif fault == Fault.TooManySubscriptions then
     fail(429, reason)
-  elseif reason ~= "closed" then
+  elseif fault ~= Fault.Closed then
     fail_for_broker(reason)
   end
 end
@@ -95,7 +98,7 @@ end
 ---@param topic any
 function methods._unsubscribe(conn, _, topic)
   admit(conn, topic)
-  calls.unsubscribe(conn[1], topic)
+  topics.call("conn:unsubscribe", calls.unsubscribe, topic, conn[1], true)
 end
 
 ---@param conn table
@@ -106,6 +109,7 @@ function methods._presence(conn, is_request, topic)
   if not admit(conn, topic).presence then
     errors.refuse(INVALID_PARAMS, "this topic has no presence")
   end
+  topics.call("presence", calls.wait_in_crowd, topic)
   return is_request and send_presence(conn, topic) or nil
 end
 

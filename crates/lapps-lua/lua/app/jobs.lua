@@ -4,10 +4,10 @@
 -- new one takes the next event. So a handler that never waits costs no coroutine.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local native, errors, timers, misuse = prelude.native, prelude.errors, prelude.timers, prelude.checks.misuse
-local host, occupy, vacate, clock = native.host, native.occupy, native.vacate, native.clock
+local host, event, begin_job, end_job, clock = native.host, native.event, native.begin_job, native.end_job, timers.clock
 local create, resume, running, yield = coroutine.create, coroutine.resume, coroutine.running, coroutine.yield
 -- LuaJIT has `isyieldable`, though the language server says otherwise.
-local isyieldable, error, select, type = rawget(coroutine, "isyieldable"), error, select, type
+local isyieldable, error, next, select, type = rawget(coroutine, "isyieldable"), error, next, select, type
 
 -- The first value of our yields, which no script can name.
 local WAIT = {}
@@ -25,7 +25,7 @@ local DEEPEST_RESUME = stack_position() - 2 * 1024 * 1024
 
 ---@class lapps.Job: lapps.Deadline, lapps.Part
 ---@field thread thread? until it is over
----@field handle integer
+---@field handle integer that of the event whose handler it is
 ---@field owner lapps.Owner?
 ---@field on_stop? fun(job: lapps.Job) undoes the wait that it is in
 
@@ -38,6 +38,12 @@ local jobs = {}
 -- Coroutines that only we may resume: our own, and a script's while it waits.
 local reserved = setmetatable({}, { __mode = "k" })
 
+-- The coroutines that a stop does not wait for, each with its job once it has one.
+local expendable = {} ---@type table<thread, lapps.Job|true>
+
+-- The job that was last woken.
+local woken ---@type lapps.Job?
+
 ---@param job lapps.Job
 ---@param has_crashed boolean
 local function finish(job, has_crashed)
@@ -48,7 +54,7 @@ local function finish(job, has_crashed)
   if job.owner then
     job.owner[job] = nil
   end
-  vacate(host, job.handle, has_crashed)
+  end_job(host, job.handle, has_crashed)
 end
 
 ---@param job lapps.Job
@@ -85,8 +91,24 @@ function jobs.wake(job, ...)
   local thread = job.thread
   if thread then
     jobs.owner, jobs.current, job.on_stop = job.owner, thread, nil
+    woken = job
     settle(job, resume(thread, true, ...))
-    jobs.current = jobs.dispatcher
+    jobs.current, woken = jobs.dispatcher, nil
+  end
+end
+
+---For the running handler.
+---@param is_expendable boolean
+function jobs.set_expendable(is_expendable)
+  expendable[jobs.current] = is_expendable and (woken or true) or nil
+end
+
+function jobs.stop_expendable()
+  for thread, job in next, expendable do
+    expendable[thread] = nil
+    if job ~= true then
+      stop(job)
+    end
   end
 end
 
@@ -106,11 +128,14 @@ function jobs.drive(dispatch)
       return
     end
     jobs.dispatcher = nil
-    local job = { thread = thread, handle = 0, owner = jobs.owner, fire = jobs.wake, stop = stop }
+    local job = { thread = thread, handle = event.handle, owner = jobs.owner, fire = jobs.wake, stop = stop }
     if job.owner then
       job.owner[job] = true
     end
-    job.handle = occupy(host)
+    if expendable[thread] then
+      expendable[thread] = job
+    end
+    begin_job(host, job.handle)
     settle(job, ok, signal, arm, argument)
   end
 end

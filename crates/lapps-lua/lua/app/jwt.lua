@@ -4,7 +4,7 @@ local calls, checks, answers = prelude.calls, prelude.checks, prelude.answers
 local fail, now, digits_of = prelude.app.fail, prelude.native.now, prelude.values.digits_of
 local rawget, tonumber, type, format, match = rawget, tonumber, type, string.format, string.match
 
-local DEBUG = 0
+local DEBUG = prelude.codes.Level.Debug
 
 local NAMES = checks.rule("a string or a list of strings", function(value)
   return type(value) == "string" or (checks.strings.holds(value) and #value > 0)

@@ -13,7 +13,8 @@ local function show(value)
   return is_data and calls.encode_json(value) or tostring(value)
 end
 
-for number, level in ipairs({ "debug", "info", "warn", "error" }) do
+for name, code in pairs(prelude.codes.Level) do
+  local level = name:lower()
   log[level] = function(...)
     local words = { ... }
     if words[1] == log then
@@ -22,7 +23,7 @@ for number, level in ipairs({ "debug", "info", "warn", "error" }) do
     for i = 1, select("#", ...) do
       words[i] = show(words[i])
     end
-    calls.log(number - 1, concat(words, " "))
+    calls.log(code, concat(words, " "))
   end
 end
 

@@ -3,7 +3,12 @@ local prelude = ... --[[@as lapps.AppPrelude]]
 local calls, checks, errors, fail = prelude.calls, prelude.checks, prelude.errors, prelude.app.fail
 local event, to_string = prelude.native.event, require("ffi").string
 local getmetatable, rawget, setmetatable, type, xpcall = getmetatable, rawget, setmetatable, type, xpcall
-local find, lower = string.find, string.lower
+local find, lower, max = string.find, string.lower, math.max
+
+local uploads = prelude.uploads
+
+-- A shorter body fits the least budget for its decoded value, whatever the route.
+local LONG_BODY_BYTES = 65536
 
 local PARTS = { method = true, path = true, query = true, headers = true, cookies = true }
 
@@ -17,6 +22,11 @@ local methods, Request = {}, {}
 ---@return any
 function Request.__index(req, key)
   if not PARTS[key] then
+    local upload = key == "body" and rawget(req, "_upload")
+    if upload then
+      req.body = uploads.read(upload)
+      return req.body
+    end
     return methods[key]
   end
   local part = calls.request_part(rawget(req, "_head"), key)
@@ -25,15 +35,17 @@ function Request.__index(req, key)
 end
 
 ---@param req any
----@param decode fun(body: string): any, string?
+---@param decode fun(body: string, route_limit: integer): any, string?, boolean?
 ---@return any
 local function decode_body(req, decode)
   if getmetatable(req) ~= Request then
     checks.misuse("call it with a colon, as in req:json()")
   end
-  local value, reason = decode(req.body)
+  local body = req.body
+  local limit = max(rawget(req, "_limit") or 0, type(body) == "string" and #body or 0)
+  local value, reason, is_too_large = decode(body, limit)
   if value == nil then
-    fail(400, reason)
+    fail(is_too_large and 413 or 400, reason)
   end
   return value
 end
@@ -55,12 +67,26 @@ end
 ---@param route lapps.Route
 ---@return table
 function request.take(route)
-  return setmetatable({
+  local req = setmetatable({
     _head = to_string(event.payload.bytes, event.payload.length),
     body = to_string(event.body.bytes, event.body.length),
     ip = to_string(event.ip.bytes, event.ip.length),
     params = route.take_params(),
   }, Request)
+  if event.body.length >= LONG_BODY_BYTES then
+    req._limit = route.limit
+  end
+  return req
+end
+
+---Likewise, for a request whose body is read when it is first used.
+---@param route lapps.Route
+---@return table
+---@return lapps.Upload
+function request.take_head(route)
+  local req, upload = request.take(route), uploads.new(event.handle)
+  req.body, req._limit, req._upload = nil, route.limit, upload
+  return req, upload
 end
 
 ---Runs a route's `auth`.

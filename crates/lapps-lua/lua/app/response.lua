@@ -4,11 +4,10 @@ local native, calls, checks, errors = prelude.native, prelude.calls, prelude.che
 local jobs, request, routes, null = prelude.jobs, prelude.request, prelude.routes.all, prelude.codecs.null
 local host, event, add_field, respond, write = native.host, native.event, native.add_field, native.respond, native.write
 local error, next, tostring, type, xpcall, catch = error, next, tostring, type, xpcall, errors.catch
-local format = string.format
+local format, rawget, uploads = string.format, rawget, prelude.uploads
 
--- The forms of a body, and the answers of `write`, in src/app/native.rs.
-local NONE, TEXT, JSON, STREAM = 0, 1, 2, 3
-local OPEN, FULL = 0, 1
+local Form, Flow = prelude.codes.BodyForm, prelude.codes.Flow
+local NONE, TEXT, JSON, STREAM, OPEN, FULL = Form.None, Form.Text, Form.Json, Form.Stream, Flow.Open, Flow.Full
 
 -- A stream's function that goes on writing this often to a client that has gone is ended.
 local FUTILE_WRITES_MAX = 16
@@ -75,6 +74,8 @@ end
 ---@param produce function
 local function stream(route, handle, produce)
   local is_over, futile_writes, thread = false, 0, jobs.current
+  -- A stop breaks the response off, so the function has nothing left to finish.
+  jobs.set_expendable(true)
   local ok, result, reason = xpcall(produce, catch, function(data)
     checks.argument("write: the argument", data, checks.string)
     local flow = not is_over and write(host, handle, data, #data)
@@ -91,6 +92,7 @@ local function stream(route, handle, produce)
     return flow == OPEN
   end)
   is_over = true
+  jobs.set_expendable(false)
   local problem = errors.problem_of(produce, ok, result, reason)
   calls.end_stream(handle, not problem)
   if problem and problem ~= errors.GONE then
@@ -144,21 +146,29 @@ function response.refuse(activity, handle, problem)
   else
     respond(host, handle, problem and 500 or 401, NONE, "", 0)
   end
-  if problem and not json then
+  if problem and not json and problem ~= errors.GONE then
     errors.report(activity, problem)
   end
 end
 
-function response.serve()
-  local route, handle = routes[event.route], event.handle
-  local req, handler = request.take(route), route.handler
-  if route.auth then
-    local user, problem = request.authenticate(route.auth, req)
-    if not user then
-      return response.refuse("`auth` of " .. route.title, handle, problem)
-    end
-    req.user = user
+---@param route lapps.Route
+---@param handle integer
+---@param req table
+---@return boolean is_admitted
+local function authenticate(route, handle, req)
+  local user, problem = request.authenticate(route.auth, req)
+  if not user then
+    response.refuse("`auth` of " .. route.title, handle, problem)
   end
+  req.user = user
+  return user ~= nil
+end
+
+---@param route lapps.Route
+---@param handle integer
+---@param req table
+local function run_handler(route, handle, req)
+  local handler = route.handler
   local ok, body, status, headers = xpcall(handler, catch, req)
   if not ok then
     response.refuse(route.title, handle, body)
@@ -172,7 +182,30 @@ function response.serve()
   end
 end
 
-function response.make_room()
+function response.serve()
+  local route, handle = routes[event.route], event.handle
+  local req = request.take(route)
+  if not route.auth or authenticate(route, handle, req) then
+    run_handler(route, handle, req)
+  end
+end
+
+---For a request whose body is read only once `auth` has admitted it, or has asked for it.
+function response.serve_head()
+  local route, handle = routes[event.route], event.handle
+  local req, upload = request.take_head(route)
+  if not authenticate(route, handle, req) then
+    return uploads.abandon(upload)
+  end
+  local ok, body = xpcall(uploads.read, catch, upload)
+  if not ok then
+    return response.refuse(route.title, handle, body)
+  end
+  req.body, req._upload = rawget(req, "body") or body, nil
+  run_handler(route, handle, req)
+end
+
+function response.wake_writers()
   local waiting = writers[event.handle] or {}
   writers[event.handle] = nil
   for i = 1, #waiting do

@@ -54,12 +54,13 @@ local WS_OPTIONS, RPC_OPTIONS = socket_options("message", checks.callback), sock
 ---@field folder string?
 ---@field title string for the log
 ---@field take_params fun(): table<string, string> those of the last event
+---@field limit integer the bytes of one body or message
 ---@field handler function
 ---@field auth function?
 ---@field open function?
 ---@field message function
 ---@field close function?
----@field methods table<string, function>
+---@field methods table<string, function> with the extensions
 
 ---@class lapps.Routes
 local routes = {}
@@ -102,9 +103,9 @@ local function declare(name, path, target, route)
   end
   route.target, route.path, route.title = target, path, format("%s(%q)", name, path)
   route.origins = type(route.origins) == "string" and { route.origins } or route.origins
-  local number, names, reason = calls.declare(route)
-  checks.insist(name, number, reason)
-  route.take_params, routes.all[number] = params_taker(names), route
+  local number, names, limit = calls.declare(route)
+  checks.insist(name, number, names)
+  route.take_params, route.limit, routes.all[number] = params_taker(names), limit, route
 end
 
 for _, verb in ipairs({ "get", "post", "put", "patch", "delete", "any" }) do
@@ -152,6 +153,9 @@ function app.rpc(path, options, surplus)
   check_call("app.rpc", "(path, options), with `methods` among the options", path, surplus)
   local route, methods = checks.options("app.rpc", options, RPC_OPTIONS), {}
   for name, method in pairs(route.methods or methods) do
+    methods[name] = method
+  end
+  for name, method in pairs(prelude.extensions.methods) do
     methods[name] = method
   end
   route.methods = methods

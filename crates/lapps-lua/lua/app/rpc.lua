@@ -9,7 +9,7 @@ local extensions, ANSWERED = prelude.extensions.methods, prelude.extensions.ANSW
 
 local UNKNOWN_METHOD = { code = -32601, message = "Method not found" }
 local INTERNAL_ERROR = { code = -32603, message = "Internal error" }
-local DEBUG = 0
+local DEBUG = prelude.codes.Level.Debug
 
 local CHANNEL = checks.rule("a whole number above 0", function(value)
   return type(value) == "number" and value >= 1 and value <= 2 ^ 53 and value % 1 == 0
@@ -53,13 +53,13 @@ local params = {}
 
 function rpc.call()
   local route, conn, handle = routes[event.route], conns.current(), event.handle
-  local name, is_request, count = read_call(handle, params)
+  local name, is_request, count = read_call(handle, route.limit, route.methods, params)
   local method, extension = route.methods[name], extensions[name]
-  if method then
-    conclude(route, handle, name, is_request, method, xpcall(method, catch, conn, unpack(params, 1, count)))
-  elseif extension then
+  if extension then
     local ok, result, reason = xpcall(extension, catch, conn, is_request, unpack(params, 1, count))
     conclude(route, handle, name, is_request, extension, ok, result, reason)
+  elseif method then
+    conclude(route, handle, name, is_request, method, xpcall(method, catch, conn, unpack(params, 1, count)))
   elseif is_request then
     send_error(handle, UNKNOWN_METHOD)
   elseif name then

@@ -1,6 +1,6 @@
 -- `app.shared`: copies of plain values, for all the workers of this process.
 local prelude = ... --[[@as lapps.AppPrelude]]
-local calls, checks, luggage, type = prelude.calls, prelude.checks, prelude.luggage, type
+local calls, checks, plain, type = prelude.calls, prelude.checks, prelude.plain, type
 
 local shared = {}
 
@@ -24,7 +24,7 @@ function shared:get(key)
   check("app.shared:get", self, key)
   local number, bytes = calls.store_get(key)
   if bytes then
-    return luggage.unpack(bytes).value
+    return plain.unpack(bytes).value
   end
   return number
 end
@@ -39,7 +39,7 @@ function shared:set(key, value, lifetime)
   elseif type(value) == "number" then
     checks.insist("app.shared:set", calls.store_set(key, value, "", lifetime))
   else
-    local bytes, left_out = luggage.pack({ value = value })
+    local bytes, left_out = plain.pack({ value = value })
     if left_out then
       checks.misuse("app.shared:set: `" .. left_out .. "` is a function, an object or something else that is not plain")
     end

@@ -1,12 +1,12 @@
 -- The life of a WebSocket connection: its upgrade, its handlers, and its move to new code.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local native, calls, errors, timers = prelude.native, prelude.calls, prelude.errors, prelude.timers
-local conns, luggage, request, routes = prelude.conn, prelude.luggage, prelude.request, prelude.routes.all
+local conns, plain, request, routes = prelude.conn, prelude.plain, prelude.request, prelude.routes.all
 local event, to_string, catch, by_slot = native.event, require("ffi").string, errors.catch, conns.by_slot
 local next, rawget, type, xpcall, max, min = next, rawget, type, xpcall, math.max, math.min
 
 local INTERNAL_ERROR, FIRST_PRIVATE_CODE, EXPIRED = 1011, 4000, 4401
-local WARNING = 2
+local WARNING = prelude.codes.Level.Warn
 
 -- The wall clock may be set meanwhile, or `exp` be lowered, so it is looked at this often at least.
 local EXPIRY_CHECK_SECONDS = 60
@@ -43,7 +43,7 @@ function sockets.watch_expiry(conn)
   local left = exp - native.now()
   if left > 0 then
     expiries[conn] = { conn = conn, fire = sockets.meet_expiry }
-    timers.set(expiries[conn], native.clock() + max(min(left, EXPIRY_CHECK_SECONDS), 0.001))
+    timers.set(expiries[conn], timers.clock() + max(min(left, EXPIRY_CHECK_SECONDS), 0.001))
   else
     calls.close(conn[1], EXPIRED, "the login has expired")
   end
@@ -75,9 +75,11 @@ function sockets.upgrade()
   req._is_upgrade = true
   local user, problem = request.authenticate(route.auth, req)
   if not user then
-    prelude.response.refuse("`auth` of " .. route.title, handle, problem)
-  elseif calls.accept(handle) then
-    local conn = conns.make(slot, handle)
+    return prelude.response.refuse("`auth` of " .. route.title, handle, problem)
+  end
+  local socket = calls.accept(handle)
+  if socket then
+    local conn = conns.make(slot, socket)
     conn.user = user
     sockets.watch_expiry(conn)
   end
@@ -121,8 +123,8 @@ function sockets.pack()
   local user, state = rawget(conn, "user"), rawget(conn, "state")
   forget_expiry(conn)
   if user ~= nil or state ~= nil then
-    local bytes, left_out = luggage.pack({ user = user, state = state })
-    calls.leave_luggage(event.handle, bytes)
+    local bytes, left_out = plain.pack({ user = user, state = state })
+    calls.keep_packed(event.handle, bytes)
     if left_out then
       warn_of_loss("`" .. left_out .. "` in conn.state or conn.user is not plain data, so the reload drops it")
     end
@@ -135,7 +137,7 @@ function sockets.pack()
 end
 
 function sockets.unpack()
-  local conn, kept = conns.current(), luggage.unpack(to_string(event.payload.bytes, event.payload.length))
+  local conn, kept = conns.current(), plain.unpack(to_string(event.payload.bytes, event.payload.length))
   conn.user, conn.state = kept.user, kept.state
   sockets.watch_expiry(conn)
 end

@@ -1,14 +1,15 @@
 -- `app.task`: jobs that run once in a cluster, or in a process. Only the first worker starts them.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local app, calls, checks, jobs, timers = prelude.app, prelude.calls, prelude.checks, prelude.jobs, prelude.timers
-local background, errors, clock, min = prelude.background, prelude.errors, prelude.native.clock, math.min
+local background, errors, clock, min = prelude.background, prelude.errors, timers.clock, math.min
+local answers, next, null = prelude.answers, next, prelude.codecs.null
 
 -- A task that has failed starts again after the first, doubled each time up to the last. One that had run for that
 -- long begins anew.
 local FIRST_BACK_OFF, LAST_BACK_OFF = 0.1, 30
 
 local LEASE_SECONDS, CLAIM_SECONDS = calls.lease_seconds(), 1
-local INFO, WARNING = 1, 2
+local INFO, WARNING = prelude.codes.Level.Info, prelude.codes.Level.Warn
 
 local OPTIONS = {
   scope = checks.rule('"cluster" or "process"', function(value)
@@ -84,14 +85,13 @@ end
 
 ---@param lease lapps.Lease
 local function claim(lease)
-  local task, asked, ticket = lease.task, clock(), calls.claim(lease.task.name)
-  if ticket == 0 then
-    start(task)
-    return
-  end
+  local task, asked = lease.task, clock()
   -- It is nil if the broker has not answered. The task then runs on for the rest of its lease.
-  local is_ours = ticket and prelude.answers.await(ticket)
+  local is_ours = answers.resolve("app.task", calls.claim(task.name))
   if is_retired then
+    return
+  elseif is_ours == null then
+    start(task)
     return
   elseif is_ours then
     timers.unset(task.lapse)
@@ -146,6 +146,17 @@ function tasks.retire()
     timers.unset(all[i].claim or all[i])
     stop(all[i])
   end
+end
+
+function tasks.stop()
+  background.log_pending()
+  jobs.stop_expendable()
+  for i = 1, #all do
+    if next(all[i].parts) then
+      calls.log(INFO, "the stop ends the task `" .. all[i].name .. "`")
+    end
+  end
+  tasks.retire()
 end
 
 return tasks

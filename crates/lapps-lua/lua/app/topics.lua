@@ -1,12 +1,10 @@
 -- Topics: their rules, subscribing, publishing, history and presence.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local app, calls, checks, conns, jobs = prelude.app, prelude.calls, prelude.checks, prelude.conn, prelude.jobs
-local host, is_congested, answers = prelude.native.host, prelude.native.is_congested, prelude.answers
-local rawget, type, huge, sort, find, sub = rawget, type, math.huge, table.sort, string.find, string.sub
+local resolve, can_wait, Fault = prelude.answers.resolve, jobs.can_wait, prelude.codes.TopicFault
+local rawget, type, sort, find, sub = rawget, type, table.sort, string.find, string.sub
 local insist = checks.insist
 
--- How often a publisher looks whether the workers have caught up.
-local CATCH_UP_SECONDS = 0.002
 local NORMAL_CLOSURE = 1000
 
 local COUNT = checks.rule("a whole number, 0 or more", checks.bytes.holds)
@@ -49,6 +47,20 @@ end
 
 local rules_of = topics.rules_of
 
+---@param name string the script's call
+---@param call function one of src/app/topics.rs
+---@param topic string
+---@param ... any
+---@return any answer or nil
+---@return string? reason
+---@return integer? fault
+function topics.call(name, call, topic, ...)
+  local rules = rules_of(topic)
+  return resolve(name, call(topic, rules.history, rules.expire, rules.is_latest, ...))
+end
+
+local call = topics.call
+
 ---@param pattern any
 ---@param options any
 function app.topic(pattern, options)
@@ -88,14 +100,14 @@ end
 ---@param recall (integer|string)?
 ---@param count_max integer? of the connection's subscriptions
 ---@return string? position
----@return string? reason "gap", "closed" or a sentence
+---@return string? reason
+---@return integer? fault
 function topics.subscribe(conn, topic, recall, count_max)
   local rules, user, entry = rules_of(topic), rawget(conn, "user"), nil
   if rules.presence and type(user) == "table" then
     entry = insist("conn.user, for presence", calls.encode_json({ id = user.id, info = user.info }))
   end
-  answers.expect(insist("conn:subscribe", calls.subscribe(conn[1], topic, rules, recall, entry, count_max)))
-  return calls.take_answer()
+  return call("conn:subscribe", calls.subscribe, topic, conn[1], can_wait(), recall, entry, count_max)
 end
 
 ---@param topic any
@@ -105,9 +117,9 @@ end
 function conns.methods:subscribe(topic, options)
   conns.handle_of(self, "subscribe")
   checks.argument("conn:subscribe: the topic", topic, checks.string)
-  local position, reason = topics.subscribe(self, topic, recall_in("conn:subscribe", options))
-  if reason == "gap" or reason == "closed" then
-    return false, reason
+  local position, reason, fault = topics.subscribe(self, topic, recall_in("conn:subscribe", options))
+  if fault == Fault.Gap or fault == Fault.Closed then
+    return false, fault == Fault.Gap and "gap" or "closed"
   end
   return true, (insist("conn:subscribe", position, reason))
 end
@@ -117,7 +129,7 @@ end
 function conns.methods:unsubscribe(topic)
   local handle = conns.handle_of(self, "unsubscribe")
   checks.argument("conn:unsubscribe: the topic", topic, checks.string)
-  return (insist("conn:unsubscribe", calls.unsubscribe(handle, topic)))
+  return (insist("conn:unsubscribe", call("conn:unsubscribe", calls.unsubscribe, topic, handle, can_wait())))
 end
 
 ---@param topic any
@@ -131,13 +143,11 @@ function app.publish(topic, data, options)
   end
   options = options == nil and NO_OPTIONS or checks.options("app.publish", options, PUBLISH_OPTIONS)
   local rules, is_binary = rules_of(topic), options.kind == "binary"
-  local ticket, reason =
-    calls.publish(topic, data, is_binary, options.except, rules.history, rules.expire, rules.is_latest)
-  if ticket ~= 0 then
-    insist("app.publish", answers.await(insist("app.publish", ticket, reason)))
-  end
-  while is_congested(host) and jobs.can_wait() do
-    jobs.sleep(CATCH_UP_SECONDS)
+  -- Not through `call`, whose varying number of values would keep this path from compiling.
+  local ticket, answer, reason =
+    calls.publish(topic, rules.history, rules.expire, rules.is_latest, can_wait(), data, is_binary, options.except)
+  if ticket ~= 0 or answer == nil then
+    insist("app.publish", resolve("app.publish", ticket, answer, reason))
   end
 end
 
@@ -149,10 +159,7 @@ function app.disconnect(topic, code, reason)
   checks.argument("app.disconnect: the topic", topic, checks.string)
   checks.argument("app.disconnect: the code", code, checks.number)
   checks.argument("app.disconnect: the reason", reason, checks.string)
-  local ticket = insist("app.disconnect", calls.disconnect(topic, rules_of(topic), code, sub(reason, 1, 256)))
-  if ticket ~= 0 then
-    insist("app.disconnect", answers.await(ticket))
-  end
+  insist("app.disconnect", call("app.disconnect", calls.disconnect, topic, can_wait(), code, sub(reason, 1, 256)))
 end
 
 ---@param topic any
@@ -161,11 +168,9 @@ end
 ---@return string? gap
 function app.history(topic, options)
   checks.argument("app.history: the topic", topic, checks.string)
-  local recall = recall_in("app.history", options) or huge
-  answers.expect(insist("app.history", calls.history(topic, rules_of(topic), recall)))
-  local entries, reason = calls.take_answer()
-  if reason == "gap" then
-    return false, reason
+  local entries, reason, fault = call("app.history", calls.history, topic, recall_in("app.history", options))
+  if fault == Fault.Gap then
+    return false, "gap"
   end
   return (insist("app.history", entries, reason))
 end
@@ -174,12 +179,10 @@ end
 ---@return table
 function app.presence(topic)
   checks.argument("app.presence: the topic", topic, checks.string)
-  local rules = rules_of(topic)
-  if not rules.presence then
+  if not rules_of(topic).presence then
     checks.misuse("app.presence: no app.topic(pattern, { presence = true }) covers " .. checks.show(topic))
   end
-  answers.expect(insist("app.presence", calls.presence(topic, rules)))
-  return (insist("app.presence", calls.take_answer()))
+  return (insist("app.presence", call("app.presence", calls.presence, topic)))
 end
 
 return topics

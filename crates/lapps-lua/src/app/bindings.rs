@@ -1,82 +1,63 @@
 //! The host's other calls, as Lua functions. The prelude has checked the types of their arguments.
-//!
-//! None raises: one that can fail gives nil and a reason, and the prelude blames the script's line.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use lapps_hub::{StoreError, Stored};
-use lapps_proto::{close, http};
-use mlua::{BString, FromLuaMulti, IntoLuaMulti, Lua, Table};
+use lapps_proto::{Kind, http};
+use mlua::{BString, Either, IntoLuaMulti};
 
-use super::native::Context;
-use super::tables::{Tables, conclude};
-use super::{Declaration, Host, Level, SocketOptions, Target};
+use super::binder::{Binder, close_code, push_answer};
+use super::declaration::{Declaration, Declared};
+use super::description::Description;
+use super::dial::Given;
+use super::host::{Host, Level, Reason, UpstreamEvent};
 use crate::Failure;
-use crate::call::{self, Call, Outcome};
 
-pub struct Binder<'a, H> {
-    pub lua: &'a Lua,
-    pub context: &'a Context<H>,
-    pub calls: Table,
-}
-
-impl<H: Host> Binder<'_, H> {
-    /// The arguments are converted before the host is borrowed, and the results after.
-    pub fn add<A: FromLuaMulti, R: IntoLuaMulti>(
-        &self,
-        name: &str,
-        body: impl Fn(&mut H, A) -> R + 'static,
-    ) -> mlua::Result<()> {
-        let host = self.context.host.clone();
-        self.calls
-            .set(name, self.lua.create_function(move |_, given| Ok(body(&mut host.borrow_mut(), given)))?)
-    }
-}
-
-pub fn open<H: Host>(lua: &Lua, context: &Context<H>, tables: Tables) -> mlua::Result<Table> {
-    let binder = Binder { lua, context, calls: lua.create_table()? };
-    bind_runtime(&binder)?;
-    bind_answers(&binder, tables)?;
-    bind_connections(&binder)?;
-    super::description::bind(&binder)?;
-    super::topics::bind(&binder, tables)?;
-    bind_store(&binder)?;
-    super::upstreams::bind(&binder)?;
-    Ok(binder.calls)
+pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
+    bind_runtime(binder)?;
+    bind_loader(binder)?;
+    bind_connections(binder)?;
+    bind_descriptions(binder)?;
+    bind_store(binder)?;
+    bind_upstreams(binder)
 }
 
 fn bind_runtime<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
-    binder.add("declare", |host, declaration: Declaration| {
-        host.declare(declaration).map_or_else(
-            |reason| (None, None, Some(reason)),
-            |(number, names)| (Some(number), Some(names), None),
-        )
-    })?;
-    binder.add("note_file", |host, file: PathBuf| host.note_file(&file))?;
-    let pulse = binder.context.pulse.clone();
-    binder.add("finish_loading", move |host, failure: Option<Failure>| {
-        pulse.finish_loading();
-        host.finish_loading(failure.map(Failure::in_view_of_its_file));
-    })?;
     binder.add("report", |host, (activity, failure): (BString, Failure)| {
         host.report(&activity.to_string(), failure);
     })?;
-    binder.add("ask_for_renewal", |host, ()| host.ask_for_renewal())?;
-    binder.add("log", |host, (level, text): (u8, BString)| {
-        let level = [Level::Debug, Level::Info, Level::Warn].get(usize::from(level));
-        host.log(level.copied().unwrap_or(Level::Error), &text.to_string());
+    binder.add("log", |host, (code, text): (u8, BString)| {
+        let level = [Level::Debug, Level::Info, Level::Warn].into_iter().find(|level| *level as u8 == code);
+        host.log(level.unwrap_or(Level::Error), &text.to_string());
+    })?;
+    binder.add("cancel", |host, ticket| host.cancel(ticket))?;
+    let tables = binder.tables;
+    binder.add_direct("take_answer", move |call, context| {
+        let ticket = call.argument(1).number().unwrap_or(0.0) as u32;
+        let answer = context.host.borrow_mut().take_answer(ticket);
+        let answer = answer.unwrap_or_else(|| Err(Reason::Text("no answer has come".into())));
+        context.stopwatch.excuse_copy(answer.as_ref().map_or(0, |value| value.weight()));
+        Ok(push_answer(call, tables, answer))
     })
 }
 
-fn bind_answers<H: Host>(binder: &Binder<H>, tables: Tables) -> mlua::Result<()> {
-    binder.add("cancel", |host, ticket| host.cancel(ticket))?;
-    let host = binder.context.host.clone();
-    let take_answer = move |call: &Call| -> Outcome {
-        let answer = host.borrow_mut().take_answer();
-        conclude(call, answer.map(|value| tables.push(call, &value)))
-    };
-    binder.calls.set("take_answer", call::function(binder.lua, take_answer)?)
+fn bind_loader<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
+    binder.add("declare", |host, declaration: Declaration| match host.declare(declaration) {
+        Ok(Declared { number, names, limit }) => (Some(number), Either::Left(names), limit),
+        Err(reason) => (None, Either::Right(reason), 0),
+    })?;
+    binder.add("note_file", |host, file: PathBuf| host.note_file(&file))?;
+    binder.add("keep_code", |host, (name, code): (BString, BString)| host.keep_code(&name, &code))?;
+    binder.add("recovered_code", |host, name: BString| {
+        host.recovered_code(&name).map(|it| BString::from(&*it))
+    })?;
+    let stopwatch = binder.context.stopwatch.clone();
+    binder.add("finish_loading", move |host, failure: Option<Failure>| {
+        stopwatch.finish_loading();
+        host.finish_loading(failure.map(Failure::in_view_of_its_file));
+    })?;
+    binder.add("ask_for_recovery", |host, ()| host.ask_for_recovery())
 }
 
 fn bind_connections<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
@@ -88,7 +69,9 @@ fn bind_connections<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
     binder
         .add("is_raw", |host, handle| host.encoding(handle).is_none() && host.describe(handle).is_some())?;
     binder.add("reason_phrase", |_, status| http::reason(status))?;
-    binder.add("leave_luggage", |host, (handle, bytes): (u64, BString)| host.leave_luggage(handle, &bytes))
+    binder.add("receive_body", |host, handle| host.receive_body(handle))?;
+    binder.add("socket_count", |host, ()| host.socket_count())?;
+    binder.add("keep_packed", |host, (handle, bytes): (u64, BString)| host.keep_packed(handle, &bytes))
 }
 
 fn bind_store<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
@@ -115,40 +98,36 @@ fn bind_store<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
     binder.add("store_delete", |host, key: BString| host.store().delete(&key, Instant::now()))
 }
 
-pub fn close_code(number: f64) -> Result<u16, &'static str> {
-    let code = Some(number as u16).filter(|&code| f64::from(code) == number && close::is_valid(code));
-    code.ok_or("a close code is 1000 to 1003, 1007 to 1014, or 3000 to 4999")
+fn bind_descriptions<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
+    binder.add("sketch", |host, handle| host.describe(handle)?.sketch().map(BString::from))?;
+    let host = binder.context.host.clone();
+    let describe = binder.lua.create_function(move |lua, source: Either<u64, BString>| {
+        let description = match source {
+            Either::Left(handle) => host.borrow().describe(handle),
+            Either::Right(sketch) => Description::from_sketch(&sketch),
+        };
+        let Some(Description { id, ip, protocol, params }) = description else {
+            return ().into_lua_multi(lua);
+        };
+        (format!("{id:032x}"), ip.to_string(), protocol, lua.create_table_from(params)?).into_lua_multi(lua)
+    });
+    binder.calls.set("describe", describe?)
 }
 
-/// Reads what `lua/app/routes.lua` makes.
-impl mlua::FromLua for Declaration {
-    fn from_lua(value: mlua::Value, lua: &Lua) -> mlua::Result<Self> {
-        let table = Table::from_lua(value, lua)?;
-        let text = |key| Ok::<_, mlua::Error>(table.get::<Option<BString>>(key)?.map(|it| it.to_string()));
-        let list = |key| {
-            let texts = table.get::<Option<Vec<BString>>>(key)?;
-            Ok::<_, mlua::Error>(texts.map(|texts| texts.iter().map(BString::to_string).collect()))
+fn bind_upstreams<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
+    binder.add("dial", |host, given: Given| given.into_dial().map(|dial| host.dial(dial)))?;
+    binder.add("listen", |host, handle| host.listen(handle))?;
+    binder.add("take_event", |host, handle| {
+        let (what, bytes, code) = match host.take_event(handle) {
+            Some(UpstreamEvent::Message(Kind::Text, bytes)) => ("text", bytes, None),
+            Some(UpstreamEvent::Message(Kind::Binary, bytes)) => ("binary", bytes, None),
+            Some(UpstreamEvent::Opened(protocol)) => ("opened", protocol, None),
+            Some(UpstreamEvent::Ended(code, reason)) => ("ended", reason.into(), Some(code)),
+            None => return (None, None, None),
         };
-        let size = |key| Ok::<_, mlua::Error>(table.get::<Option<f64>>(key)?.map(|bytes| bytes as usize));
-        let target = match text("target")?.as_deref() {
-            Some("handler") => {
-                Target::Handler { method: text("method")?, max_body: size("max_body")?.map(|it| it as u64) }
-            }
-            Some("files") => Target::Files {
-                folder: text("folder")?.unwrap_or_default(),
-                cache_control: text("cache_control")?,
-            },
-            other => Target::Socket(SocketOptions {
-                is_rpc: other == Some("rpc"),
-                has_auth: table.contains_key("auth")?,
-                protocols: list("protocols")?.unwrap_or_default(),
-                compress: table.get("compress")?,
-                max_message: size("max_message")?,
-                max_buffered: size("max_buffered")?,
-                rate: table.get("rate")?,
-                idle_timeout: table.get("idle_timeout")?,
-            }),
-        };
-        Ok(Self { path: text("path")?.unwrap_or_default(), origins: list("origins")?, target })
-    }
+        (Some(what), Some(BString::from(bytes)), code)
+    })?;
+    binder.add("hang_up", |host, (handle, code, reason): (u64, f64, BString)| {
+        Ok::<_, &str>(host.hang_up(handle, close_code(code)?, &reason.to_string()))
+    })
 }

@@ -13,8 +13,8 @@ use lapps_outbound::postgres::{self, Database, Statement, Transaction};
 use lapps_outbound::redis::{Command, Redis};
 use mlua::{Lua, Table};
 
+use super::host::{Host, WorkResult};
 use super::tables::{Tables, conclude};
-use super::{Answer, Host};
 use crate::call::{self, Call};
 
 /// Of each kind, in one state.
@@ -106,7 +106,7 @@ impl<H: Host> Exporter<'_, H> {
     fn add<const N: usize>(
         &self,
         name: &str,
-        body: impl Fn(&mut H, &mut Held, &[Value; N]) -> Answer + 'static,
+        body: impl Fn(&mut H, &mut Held, &[Value; N]) -> WorkResult + 'static,
     ) -> mlua::Result<()> {
         let (host, held, tables) = (self.host.clone(), self.held.clone(), self.tables);
         let answer = move |call: &Call| {
@@ -129,7 +129,7 @@ impl Held {
 }
 
 impl<T> Clients<T> {
-    fn open(&mut self, key: &[Value], make: impl FnOnce() -> Result<T, String>) -> Answer {
+    fn open(&mut self, key: &[Value], make: impl FnOnce() -> Result<T, String>) -> WorkResult {
         let index = self.0.iter().position(|(known, _)| known == key).unwrap_or(self.0.len());
         if index == CLIENTS_MAX {
             return Err(format!(
@@ -152,7 +152,7 @@ impl<T> Default for Clients<T> {
     }
 }
 
-fn start(host: &mut impl Host, work: impl Future<Output = Answer> + Send + 'static) -> Value {
+fn start(host: &mut impl Host, work: impl Future<Output = WorkResult> + Send + 'static) -> Value {
     Value::Unsigned(host.start(Box::pin(work)).into())
 }
 

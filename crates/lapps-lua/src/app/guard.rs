@@ -6,7 +6,6 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
-use std::rc::Rc;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 use std::{mem, ptr};
@@ -14,8 +13,8 @@ use std::{mem, ptr};
 use mlua::ffi::{self, lua_Debug, lua_State};
 use mlua::{Function, Lua};
 
-use super::Script;
-use super::watchdog::{LOADING_FACTOR, Pulse};
+use super::script::Script;
+use super::stopwatch::Stopwatch;
 use crate::allocator::{self, Allocator};
 use crate::call;
 use crate::prelude::SOURCE_PREFIX;
@@ -25,17 +24,16 @@ thread_local! {
     static RUNNING: Cell<*mut lua_State> = const { Cell::new(ptr::null_mut()) };
 }
 
-/// Must be dropped before its state.
-pub struct Guard {
-    // Dropped before the limits, which it reads.
-    _allocator: Allocator,
-    limits: Rc<Limits>,
-}
+/// A state that keeps this many times its limit is near the size at which allocations fail.
+const HOPELESS_FACTOR: f64 = 1.5;
+
+/// It keeps its state open.
+pub struct Guard(Allocator<Limits>);
 
 /// The allocator's data, which is also how the hook finds it.
 struct Limits {
     state: *mut lua_State,
-    pulse: Arc<Pulse>,
+    stopwatch: Arc<Stopwatch>,
     handler_timeout: Duration,
     /// For live data. With garbage the state may take twice as much, and then allocations fail.
     memory_limit: usize,
@@ -43,48 +41,57 @@ struct Limits {
     /// Where to collect, and to look at what is left.
     next_look_bytes: Cell<usize>,
     needs_a_look: Cell<bool>,
+    /// Some code has failed for want of memory since [`hopelessness`] was last called.
+    has_run_out: Cell<bool>,
 }
 
 impl Guard {
-    pub fn install(lua: &Lua, pulse: Arc<Pulse>, script: &Script) -> mlua::Result<Self> {
-        let limits = Rc::new(Limits {
+    pub fn install(lua: &Lua, stopwatch: Arc<Stopwatch>, script: &Script) -> mlua::Result<Self> {
+        let limits = Limits {
             state: allocator::main_thread(lua)?,
-            pulse,
+            stopwatch,
             handler_timeout: script.handler_timeout.unwrap_or_default(),
             memory_limit: script.memory_limit,
             used_bytes: Cell::new(lua.used_memory()),
             next_look_bytes: Cell::new(script.memory_limit),
             needs_a_look: Cell::new(false),
-        });
-        // SAFETY: `allocate` ends in `resize`, and the limits stay in place until the allocator is dropped.
-        let allocator =
-            unsafe { Allocator::install(limits.state, allocate, Rc::as_ptr(&limits).cast_mut().cast()) };
-        Ok(Self { _allocator: allocator, limits })
+            has_run_out: Cell::new(false),
+        };
+        // SAFETY: `allocate` ends in `resize`, and takes its data for limits.
+        let guard = Self(unsafe { Allocator::install(lua, allocate, limits)? });
+        // SAFETY: the guard keeps the state open, and detaches the probe as it is dropped.
+        unsafe { guard.0.data().stopwatch.collector.attach(guard.0.data().state) };
+        Ok(guard)
     }
 
     /// Lets the watchdog reach the state while `run` does.
     pub fn during<T>(&self, run: impl FnOnce() -> T) -> T {
-        RUNNING.set(self.limits.state);
+        RUNNING.set(self.0.data().state);
         let result = run();
         RUNNING.set(ptr::null_mut());
-        self.limits.pulse.rest();
+        self.0.data().stopwatch.stop();
         result
     }
 }
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        // SAFETY: the state is still open.
-        unsafe { ffi::lua_sethook(self.limits.state, None, 0, 0) };
+        self.0.data().stopwatch.collector.detach();
+        // SAFETY: the allocator keeps the state open.
+        unsafe { ffi::lua_sethook(self.0.data().state, None, 0, 0) };
     }
 }
 
-/// A Lua function that collects all garbage, and gives the bytes that are left.
-pub fn collector(lua: &Lua) -> mlua::Result<Function> {
+/// A Lua function for after a failure. It tells whether the state has run out of memory, and stays far over its limit.
+pub fn hopelessness(lua: &Lua) -> mlua::Result<Function> {
     call::function(lua, |call| {
         // SAFETY: Lua is running a function in this state.
-        let bytes = unsafe { Limits::of(call.state()).map_or(0, |limits| limits.collect(call.state())) };
-        call.push_number(bytes as f64);
+        call.push_boolean(unsafe {
+            Limits::of(call.state()).is_some_and(|limits| {
+                limits.has_run_out.take()
+                    && limits.collect(call.state()) as f64 > limits.memory_limit as f64 * HOPELESS_FACTOR
+            })
+        });
         Ok(1)
     })
 }
@@ -120,12 +127,13 @@ impl Limits {
             // SAFETY: the state is open, as it is allocating.
             unsafe { arm(self.state) };
         }
+        self.has_run_out.set(self.has_run_out.get() || bytes > self.memory_limit * 2);
         bytes <= self.memory_limit * 2
     }
 
     fn lateness(&self) -> String {
-        let (what, factor) = if self.pulse.has_loaded() { ("", 1) } else { (" at load", LOADING_FACTOR) };
-        let seconds = self.handler_timeout.as_secs_f64() * f64::from(factor);
+        let what = if self.stopwatch.has_loaded() { "" } else { " at load" };
+        let seconds = self.stopwatch.limit(self.handler_timeout).as_secs_f64();
         format!("computed for over {seconds} s{what} without waiting (`handler_timeout`)")
     }
 }
@@ -141,6 +149,8 @@ unsafe extern "C" fn allocate(data: *mut c_void, block: *mut c_void, old: usize,
     let block = unsafe { allocator::resize(data, block, old, new) };
     if !block.is_null() || new == 0 {
         limits.used_bytes.set(bytes);
+    } else {
+        limits.has_run_out.set(true);
     }
     block
 }
@@ -156,7 +166,7 @@ unsafe fn arm(state: *mut lua_State) {
 unsafe extern "C-unwind" fn hook(state: *mut lua_State, frame: *mut lua_Debug) {
     // SAFETY: Lua is running a hook in `state`, which may collect, push and raise. "S" sets `source` to a C string.
     unsafe {
-        let is_due = |limits: &&Limits| limits.pulse.is_condemned() || limits.needs_a_look.get();
+        let is_due = |limits: &&Limits| limits.stopwatch.is_condemned() || limits.needs_a_look.get();
         let Some(limits) = Limits::of(state).filter(is_due) else {
             ffi::lua_sethook(state, None, 0, 0);
             return;
@@ -165,9 +175,10 @@ unsafe extern "C-unwind" fn hook(state: *mut lua_State, frame: *mut lua_Debug) {
         if CStr::from_ptr((*frame).source).to_bytes().starts_with(SOURCE_PREFIX.as_bytes()) {
             return;
         }
-        let message = if limits.pulse.is_condemned() {
+        let message = if limits.stopwatch.is_condemned() {
             limits.lateness()
         } else if limits.collect(state) > limits.memory_limit {
+            limits.has_run_out.set(true);
             format!("not enough memory: Lua holds over {} bytes (`memory_limit`)", limits.memory_limit)
         } else {
             return;

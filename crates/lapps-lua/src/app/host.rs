@@ -1,11 +1,12 @@
 //! What an application needs from the server around it.
 //!
-//! No method may call into Lua, and any may be called between two others, by a finalizer. A handle names a connection
-//! of this worker, and is never 0. It may be stale.
+//! No method may call into Lua, and any may be called between two others, by a finalizer. A handle names a socket or
+//! a request of this worker, and is never 0. It may be stale.
 
 use std::path::Path;
 use std::pin::Pin;
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::Duration;
 
 use lapps_doc::Value;
 use lapps_hub::{Message, Recall, Store, Subscription, TopicError, TopicOptions};
@@ -13,20 +14,38 @@ use lapps_proto::Kind;
 use lapps_proto::http::{Fields, Params};
 use lapps_proto::rpc::Encoding;
 
-use super::{Description, Upstreams};
+use super::declaration::{Declaration, Declared};
+use super::description::Description;
+use super::dial::Dial;
+use super::event::Event;
 use crate::Failure;
+use crate::codes::codes;
 
-pub trait Host: Runtime + Responder + Sockets + Publisher + Upstreams + 'static {}
+pub trait Host: Runtime + Loader + Responder + Sockets + Publisher + Upstreams + 'static {}
 
-impl<H: Runtime + Responder + Sockets + Publisher + Upstreams + 'static> Host for H {}
+impl<H: Runtime + Loader + Responder + Sockets + Publisher + Upstreams + 'static> Host for H {}
 
-/// What a call that has waited returns: a value, or nil and a reason.
-pub type Answer = Result<Value, String>;
+/// A call to another server.
+pub type Work = Pin<Box<dyn Future<Output = WorkResult> + Send>>;
 
-pub type Work = Pin<Box<dyn Future<Output = Answer> + Send>>;
+pub type WorkResult = Result<Value, String>;
 
-/// Names an answer that is still to come.
+/// What a call that may wait returns: a value, or nil and a reason.
+pub type Answer = Result<Value, Reason>;
+
+#[derive(Debug)]
+pub enum Reason {
+    Text(String),
+    Topic(TopicError),
+}
+
+/// Names an answer that is still to come. It is never 0.
 pub type Ticket = u32;
+
+pub enum Outcome {
+    Now(Answer),
+    Later(Ticket),
+}
 
 /// All of it concerns the state that is running.
 pub trait Runtime {
@@ -36,59 +55,69 @@ pub trait Runtime {
     /// The bytes of the last event. They stay in place until the next.
     fn payload(&self) -> &[u8];
 
-    /// The handler of the last event has begun to wait. Returns its connection, which gets no more events until
-    /// [`Self::vacate`], or 0.
-    fn occupy(&mut self) -> u64;
+    /// The handler of an event with this handle has begun to wait. A socket gets no more events until
+    /// [`Self::end_job`].
+    fn begin_job(&mut self, handle: u64);
 
-    /// Once for each [`Self::occupy`]. After a crash, the connection is still owed its answer.
-    fn vacate(&mut self, handle: u64, has_crashed: bool);
+    /// After a crash, the client is still owed its answer.
+    fn end_job(&mut self, handle: u64, has_crashed: bool);
 
-    /// Asks for one [`EventKind::Alarm`], in place of the one before.
-    fn set_alarm(&mut self, time: Option<Instant>);
+    /// It never goes back.
+    fn clock(&self) -> Duration;
 
-    /// Runs it on the side thread. An [`EventKind::Answer`] with the ticket follows, unless the state ends first.
+    /// Asks for one `Alarm` event, in place of the one before.
+    fn set_alarm(&mut self, time: Option<Duration>);
+
+    /// An `Answer` event with the ticket follows, unless the state ends first.
     fn start(&mut self, work: Work) -> Ticket;
 
     /// Drops the work, if it is still running, and its answer.
     fn cancel(&mut self, ticket: Ticket);
 
-    /// That of the last event.
-    fn take_answer(&mut self) -> Answer;
-
-    /// Gives the number of the route, which counts from 1, and the names in its path.
-    fn declare(&mut self, declaration: Declaration) -> Result<(u32, Vec<String>), String>;
-
-    /// The code depends on this file, which is about to be read.
-    fn note_file(&mut self, file: &Path);
-
-    fn finish_loading(&mut self, failure: Option<Failure>);
+    /// During the ticket's event.
+    fn take_answer(&mut self, ticket: Ticket) -> Option<Answer>;
 
     fn report(&mut self, activity: &str, failure: Failure);
-
-    /// The state holds so much memory that it cannot go on.
-    fn ask_for_renewal(&mut self);
 
     fn log(&mut self, level: Level, text: &str);
 
     fn store(&self) -> &Store;
 }
 
-pub trait Responder {
-    /// Of the last [`EventKind::Request`] or [`EventKind::Upgrade`], whose payload is the head.
-    fn request(&self) -> RequestParts<'_>;
+pub trait Loader {
+    fn declare(&mut self, declaration: Declaration) -> Result<Declared, String>;
 
-    /// For the next response, which takes them.
-    fn fields(&mut self) -> &mut Fields;
+    /// The code depends on this file, which is about to be read.
+    fn note_file(&mut self, file: &Path);
+
+    /// For a later recovery. The first code of each name stays.
+    fn keep_code(&mut self, name: &[u8], code: &[u8]);
+
+    /// If this state is a recovery, what its predecessor has kept under this name.
+    fn recovered_code(&self, name: &[u8]) -> Option<Arc<[u8]>>;
+
+    fn finish_loading(&mut self, failure: Option<Failure>);
+
+    /// The state holds so much memory that it cannot go on.
+    fn ask_for_recovery(&mut self);
+}
+
+pub trait Responder {
+    /// During the request's event.
+    fn request(&self, handle: u64) -> RequestParts<'_>;
+
+    /// After a `RequestHead` event. Returns whether a `Body` event follows.
+    fn receive_body(&mut self, handle: u64) -> bool;
 
     /// Returns whether [`Self::write`] and [`Self::end_stream`] are to follow.
-    fn respond(&mut self, handle: u64, status: u16, body: Body) -> bool;
+    fn respond(&mut self, handle: u64, status: u16, fields: &Fields, body: Body) -> bool;
 
     fn write(&mut self, handle: u64, bytes: &[u8]) -> Flow;
 
     fn end_stream(&mut self, handle: u64, is_complete: bool);
 
-    /// Answers an upgrade with its 101. Returns false if the connection has gone.
-    fn accept(&mut self, handle: u64) -> bool;
+    /// Answers an upgrade with its 101. Gives the handle of the socket, unless the connection has gone.
+    fn accept(&mut self, handle: u64) -> Option<u64>;
 }
 
 /// `false` and `None` mean that the connection has closed.
@@ -100,132 +129,77 @@ pub trait Sockets {
 
     fn buffered(&mut self, handle: u64) -> usize;
 
-    /// It answers up to the end of [`EventKind::Close`].
+    /// It answers up to the end of the `Close` event.
     fn describe(&self, handle: u64) -> Option<Description>;
 
     /// For a connection of an RPC route.
     fn encoding(&self, handle: u64) -> Option<Encoding>;
 
-    /// During [`EventKind::Pack`]. It becomes the payload of [`EventKind::Unpack`].
-    fn leave_luggage(&mut self, handle: u64, luggage: &[u8]);
+    fn socket_count(&self) -> usize;
+
+    /// During the `Pack` event. It becomes the payload of the `Unpack` event.
+    fn keep_packed(&mut self, handle: u64, packed: &[u8]);
 }
 
-/// A call that gives a ticket has its answer when that comes. Of those that give none, the ones that cannot fail have
-/// theirs at once, in [`Runtime::take_answer`], and the others are done.
+/// Without `can_wait`, a call waits only for a broker.
 pub trait Publisher {
     /// Its answer is the position.
-    fn subscribe(&mut self, handle: u64, topic: &str, wish: Subscription) -> Option<Ticket>;
+    fn subscribe(&mut self, handle: u64, topic: &str, wish: Subscription, can_wait: bool) -> Outcome;
 
-    /// Returns false if the connection has closed.
-    fn unsubscribe(&mut self, handle: u64, topic: &str) -> bool;
+    /// Its answer is whether the connection is open.
+    fn unsubscribe(&mut self, handle: u64, topic: &str, can_wait: bool) -> Outcome;
 
-    fn publish(
-        &mut self,
-        topic: &str,
-        options: TopicOptions,
-        message: Message,
-    ) -> Result<Option<Ticket>, TopicError>;
+    fn publish(&mut self, topic: &str, options: TopicOptions, message: Message, can_wait: bool) -> Outcome;
 
     fn disconnect(
         &mut self,
         topic: &str,
         options: TopicOptions,
-        code: u16,
-        reason: &str,
-    ) -> Result<Option<Ticket>, TopicError>;
+        close: (u16, &str),
+        can_wait: bool,
+    ) -> Outcome;
 
-    fn history(&mut self, topic: &str, options: TopicOptions, recall: Recall) -> Option<Ticket>;
+    fn history(&mut self, topic: &str, options: TopicOptions, recall: Recall) -> Outcome;
 
-    fn presence(&mut self, topic: &str, options: TopicOptions) -> Option<Ticket>;
+    fn presence(&mut self, topic: &str, options: TopicOptions) -> Outcome;
 
-    /// Its answer is whether this node may run the task. With no ticket it may, for good.
-    fn claim(&mut self, task: &str) -> Result<Option<Ticket>, TopicError>;
+    /// Answers an RPC client's `_presence` or, with a position, its `_subscribe`.
+    fn send_presence(
+        &mut self,
+        handle: u64,
+        topic: &str,
+        options: TopicOptions,
+        position: Option<String>,
+    ) -> Outcome;
 
-    /// Whether publishers should pause, for a worker that is behind.
-    fn is_congested(&mut self) -> bool;
+    /// Comes before a long answer about a topic. It gives a ticket if others must go first.
+    fn wait_in_crowd(&mut self, topic: &str) -> Option<Ticket>;
+
+    /// Its answer is whether this node may run the task, or null if it may for good.
+    fn claim(&mut self, task: &str) -> Outcome;
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct Event {
-    pub kind: EventKind,
-    pub handle: u64,
-    /// A small number that no other connection has until this one has had its [`EventKind::Close`].
-    pub slot: u32,
-    /// Or the ticket of an [`EventKind::Answer`].
-    pub route: u32,
-    /// Of [`EventKind::Close`], whose payload is the reason.
-    pub code: u16,
+/// The connections that an application opens itself, with `app.connect`. Their handles also work for `send` and
+/// `buffered` of [`Sockets`], and stay good until [`Self::hang_up`].
+pub trait Upstreams {
+    /// The answer is a handle, as soon as TCP has connected.
+    fn dial(&mut self, dial: Dial) -> Ticket;
+
+    /// Asks for one `Heard` event, once there is something to take.
+    fn listen(&mut self, handle: u64);
+
+    fn take_event(&mut self, handle: u64) -> Option<UpstreamEvent>;
+
+    /// Drops what is unread. Returns whether it was open.
+    fn hang_up(&mut self, handle: u64, code: u16, reason: &str) -> bool;
 }
 
-/// The numbers are those of `lua/app/dispatch.lua`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum EventKind {
-    Text = 1,
-    Binary,
-    /// A message on an RPC route.
-    Call,
-    Request,
-    /// A request for a route that has `auth`.
-    Upgrade,
-    Open,
-    Close,
-    /// A stream that was [`Flow::Full`] has room, or has lost its reader.
-    Room,
-    Alarm,
-    /// The connection moves to a newer state.
-    Pack,
-    Unpack,
-    Load,
-    StartTasks,
-    /// A newer state has taken over.
-    Retire,
-    /// What comes next is not for this state.
-    Leave,
-    Answer,
-    /// There is news for [`Upstreams::take_news`].
-    Heard,
-}
-
-impl From<EventKind> for Event {
-    fn from(kind: EventKind) -> Self {
-        Self { kind, handle: 0, slot: 0, route: 0, code: 0 }
-    }
-}
-
-#[derive(Debug, Clone)]
-pub struct Declaration {
-    pub path: String,
-    /// `*` stands for any.
-    pub origins: Option<Vec<String>>,
-    pub target: Target,
-}
-
-#[derive(Debug, Clone)]
-pub enum Target {
-    /// With no method, it takes any.
-    Handler {
-        method: Option<String>,
-        max_body: Option<u64>,
-    },
-    Socket(SocketOptions),
-    Files {
-        folder: String,
-        cache_control: Option<String>,
-    },
-}
-
-#[derive(Debug, Clone)]
-pub struct SocketOptions {
-    pub is_rpc: bool,
-    pub has_auth: bool,
-    pub protocols: Vec<String>,
-    pub compress: bool,
-    pub max_message: Option<usize>,
-    pub max_buffered: Option<usize>,
-    /// Messages a second.
-    pub rate: Option<f64>,
-    /// In seconds, and 0 for none.
-    pub idle_timeout: Option<f64>,
+pub enum UpstreamEvent {
+    /// With the subprotocol, which may be empty.
+    Opened(Vec<u8>),
+    Message(Kind, Vec<u8>),
+    /// With a close code and an explanation.
+    Ended(u16, String),
 }
 
 pub struct RequestParts<'a> {
@@ -243,18 +217,20 @@ pub enum Body<'a> {
     None,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Flow {
-    Open,
-    /// The bytes were taken, and [`EventKind::Room`] follows.
-    Full,
-    Gone,
+codes! {
+    pub enum Flow {
+        Open,
+        /// The bytes were taken, and a `Writable` event follows.
+        Full,
+        Gone,
+    }
 }
 
-#[derive(Debug, Clone, Copy)]
-pub enum Level {
-    Debug,
-    Info,
-    Warn,
-    Error,
+codes! {
+    pub enum Level {
+        Debug,
+        Info,
+        Warn,
+        Error,
+    }
 }

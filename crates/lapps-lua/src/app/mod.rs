@@ -2,34 +2,47 @@
 //!
 //! Its handlers can wait, and its time and memory are guarded. The server is behind [`Host`].
 
+mod binder;
 mod bindings;
 mod clients;
+mod declaration;
+mod decode;
 mod description;
+mod dial;
+mod event;
 mod guard;
 mod host;
 mod native;
 mod request;
 mod rpc;
+mod script;
+mod stopwatch;
 mod tables;
 mod topics;
-mod upstreams;
 mod watchdog;
 
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
-use std::time::Duration;
 
 use mlua::{Function, Lua, Table};
 
+use self::binder::{Binder, Context, TopicFault};
+pub use self::declaration::{Declaration, Declared, SocketOptions, Target};
 pub use self::description::Description;
+pub use self::dial::Dial;
+pub use self::event::{Event, EventKind};
 use self::guard::Guard;
 pub use self::host::*;
-use self::native::Context;
+use self::native::{BodyForm, Sent};
+pub use self::script::Script;
 use self::tables::Tables;
-pub use self::upstreams::{News, Order, Upstreams};
+use crate::internals::Decoder;
 use crate::prelude::{Files, lua_files, run_files};
-use crate::{Detour, Failure};
+use crate::{Failure, codes};
+
+/// The collector does the work for this much new memory in one step, which takes well under a millisecond.
+const STEP_KIBIBYTES: i32 = 64;
 
 /// These need nothing of the host.
 const BASICS: Files =
@@ -46,11 +59,12 @@ const PRELUDE: Files = lua_files![
     "app/tasks",
     "app/loading",
     "app/routes",
+    "app/uploads",
     "app/request",
     "app/response",
     "app/conn",
     "app/connect",
-    "app/luggage",
+    "app/plain",
     "app/sockets",
     "app/topics",
     "app/extensions",
@@ -65,61 +79,81 @@ const PRELUDE: Files = lua_files![
     "app/dispatch",
 ];
 
-#[derive(Debug, Clone)]
-pub struct Script {
-    /// Absolute. `require` looks beside it first.
-    pub file: PathBuf,
-    pub detour: Detour,
-    /// The CPU time that a handler may take between two waits.
-    pub handler_timeout: Option<Duration>,
-    pub memory_limit: usize,
-}
-
 /// One Lua state with one version of the code. Its first event must be [`EventKind::Load`].
-pub struct State<H: Host> {
+pub struct State {
     run: Function,
-    // Dropped in this order: the guard leaves the state, whose finalizers may still call the host.
+    collect: Function,
     guard: Guard,
-    _lua: Lua,
-    _context: Box<Context<H>>,
 }
 
-impl<H: Host> State<H> {
+impl State {
     /// `on_stuck` is called from another thread, when code is past its time and cannot be stopped.
-    pub fn new(
+    pub fn new<H: Host>(
         script: &Script,
         host: Rc<RefCell<H>>,
         on_stuck: impl Fn() + Send + Sync + 'static,
     ) -> Result<Self, Failure> {
-        let context = Box::new(Context { host, pulse: watchdog::watch(script.handler_timeout, on_stuck) });
+        let stopwatch = watchdog::watch(script.handler_timeout, on_stuck);
+        let context = Rc::new(Context { host, stopwatch, fields: RefCell::default() });
         let lua = crate::native::new_state();
-        let guard = Guard::install(&lua, context.pulse.clone(), script)?;
+        let guard = Guard::install(&lua, context.stopwatch.clone(), script)?;
         let prelude = lua.create_table()?;
         prelude.set("app", lua.create_table()?)?;
         prelude.set("file", script.file.as_path())?;
         prelude.set("folder", script.file.parent().unwrap_or(Path::new("/")))?;
         prelude.set("other_folders", lua.create_table()?)?;
-        prelude.set("memory_limit", script.memory_limit)?;
+        prelude.set("codes", export_codes(&lua)?)?;
         prelude.set("locate", script.detour.open(&lua)?)?;
         prelude.set("run_shell", crate::shell::open(&lua)?)?;
         run_files(&lua, &prelude, BASICS)?;
-
-        let tables = Tables::new(&lua, &prelude.get("values")?)?;
-        let calls = bindings::open(&lua, &context, tables)?;
-        tables.export(&lua, &calls)?;
-        clients::export(&lua, &calls, &context.host, tables)?;
-        request::export(&lua, &calls, tables)?;
-        rpc::export(&lua, &calls, &context.host, tables)?;
-        calls.set("collect", guard::collector(&lua)?)?;
-        prelude.set("calls", calls)?;
-        prelude.set("exports", native::exports(&lua, &context)?)?;
+        prelude.set("calls", bind_calls(&lua, &context, &prelude.get("values")?, script.memory_limit)?)?;
+        prelude.set("exports", native::exports(&lua, context)?)?;
         run_files(&lua, &prelude, PRELUDE)?;
-        let run = prelude.get::<Table>("dispatch")?.get("run")?;
-        Ok(Self { run, guard, _lua: lua, _context: context })
+        let dispatch: Table = prelude.get("dispatch")?;
+        Ok(Self { run: dispatch.get("run")?, collect: dispatch.get("collect")?, guard })
     }
 
     /// Handles events until [`EventKind::Leave`]. After a failure, the state is of no more use.
     pub fn run(&self) -> Result<(), Failure> {
         Ok(self.guard.during(|| self.run.call(()))?)
     }
+
+    /// Takes a step of the garbage collector. Returns whether that has ended a cycle.
+    pub fn collect_some(&self) -> Result<bool, Failure> {
+        Ok(self.collect.call(STEP_KIBIBYTES)?)
+    }
+}
+
+fn export_codes(lua: &Lua) -> mlua::Result<Table> {
+    let table = lua.create_table()?;
+    for export in [
+        codes::export::<EventKind>,
+        codes::export::<Flow>,
+        codes::export::<Level>,
+        codes::export::<Sent>,
+        codes::export::<BodyForm>,
+        codes::export::<TopicFault>,
+    ] {
+        export(lua, &table)?;
+    }
+    Ok(table)
+}
+
+fn bind_calls<H: Host>(
+    lua: &Lua,
+    context: &Rc<Context<H>>,
+    values: &Table,
+    memory_limit: usize,
+) -> mlua::Result<Table> {
+    let (tables, decoder) = (Tables::new(lua, values)?, Rc::new(Decoder::new(lua, values.get("Array")?)?));
+    let binder = Binder { lua, context, tables, calls: lua.create_table()? };
+    bindings::bind(&binder)?;
+    topics::bind(&binder)?;
+    decode::bind(&binder, &decoder, memory_limit)?;
+    rpc::bind(&binder, decoder, memory_limit)?;
+    tables.export(lua, &binder.calls)?;
+    clients::export(lua, &binder.calls, &context.host, tables)?;
+    request::export(lua, &binder.calls, tables)?;
+    binder.calls.set("is_memory_hopeless", guard::hopelessness(lua)?)?;
+    Ok(binder.calls)
 }

@@ -1,31 +1,39 @@
 //! The calls on an application's hot paths, which Lua makes through the FFI. The rules of `crate::native` hold.
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
 use std::ffi::c_void;
 use std::rc::Rc;
 use std::slice;
-use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use lapps_proto::Kind;
 use lapps_proto::http::PARAMS_MAX;
 use mlua::{Lua, Table};
 
-use super::watchdog::Pulse;
-use super::{Body, EventKind, Host};
+use super::binder::Context;
+use super::event::EventKind;
+use super::host::{Body, Host};
+use crate::codes::codes;
 use crate::native::{describe_exports, kind_of, whole};
 
-/// Where the clock of timers starts.
-static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-
-pub struct Context<H> {
-    pub host: Rc<RefCell<H>>,
-    pub pulse: Arc<Pulse>,
+codes! {
+    pub enum Sent {
+        Yes,
+        Closed,
+        NotUtf8,
+    }
 }
 
-/// `context` must outlive the state.
-pub fn exports<H: Host>(lua: &Lua, context: &Context<H>) -> mlua::Result<Table> {
+codes! {
+    pub enum BodyForm {
+        None,
+        Text,
+        Json,
+        Stream,
+    }
+}
+
+pub fn exports<H: Host>(lua: &Lua, context: Rc<Context<H>>) -> mlua::Result<Table> {
     let functions = [
         ("next_event", "int (*)(void *, void *)", next_event::<H> as *const c_void),
         ("send", "int (*)(void *, double, int, const char *, size_t)", send::<H> as _),
@@ -33,12 +41,11 @@ pub fn exports<H: Host>(lua: &Lua, context: &Context<H>) -> mlua::Result<Table> 
         ("respond", "bool (*)(void *, double, int, int, const char *, size_t)", respond::<H> as _),
         ("write", "int (*)(void *, double, const char *, size_t)", write::<H> as _),
         ("buffered", "double (*)(void *, double)", buffered::<H> as _),
-        ("occupy", "double (*)(void *)", occupy::<H> as _),
-        ("vacate", "void (*)(void *, double, bool)", vacate::<H> as _),
+        ("begin_job", "void (*)(void *, double)", begin_job::<H> as _),
+        ("end_job", "void (*)(void *, double, bool)", end_job::<H> as _),
         ("set_alarm", "void (*)(void *, double)", set_alarm::<H> as _),
-        ("is_congested", "bool (*)(void *)", is_congested::<H> as _),
+        ("clock", "double (*)(void *)", clock::<H> as _),
         ("stack_position", "double (*)(void)", stack_position as _),
-        ("clock", "double (*)(void)", clock as _),
         ("now", "double (*)(void)", now as _),
     ];
     let event_type = format!(
@@ -72,28 +79,36 @@ impl From<&[u8]> for Span {
 }
 
 extern "C" fn next_event<H: Host>(context: &Context<H>, data: &mut EventData) -> i32 {
-    context.pulse.rest();
+    context.stopwatch.stop();
     let mut host = context.host.borrow_mut();
     let event = host.next_event();
+    let payload = host.payload();
     (data.handle, data.slot, data.route) = (event.handle as i64 as f64, event.slot, event.route);
-    data.payload = host.payload().into();
-    match event.kind {
-        EventKind::Request | EventKind::Upgrade => lend_request(&*host, data),
-        EventKind::Close => data.code = event.code.into(),
-        _ => {}
+    data.payload = payload.into();
+    context.stopwatch.start();
+    if event.kind.is_message() {
+        context.stopwatch.excuse_copy(payload.len());
+    } else {
+        data.code = event.code.into();
+        if matches!(
+            event.kind,
+            EventKind::Request | EventKind::RequestHead | EventKind::Body | EventKind::Upgrade
+        ) {
+            lend_request(context, &*host, event.handle, data);
+        }
     }
-    context.pulse.work();
     event.kind as i32
 }
 
 #[inline(never)]
-fn lend_request(host: &impl Host, data: &mut EventData) {
-    let request = host.request();
+fn lend_request<H: Host>(context: &Context<H>, host: &H, handle: u64, data: &mut EventData) {
+    let request = host.request(handle);
+    context.stopwatch.excuse_copy(request.body.len());
     (data.body, data.ip) = (request.body.into(), request.ip.as_bytes().into());
     data.params.iter_mut().zip(request.params.iter()).for_each(|(span, value)| *span = value.into());
 }
 
-/// Returns 0 if it is sent, 1 if the connection has closed, or 2 for text that is not UTF-8.
+/// Returns a number of [`Sent`].
 ///
 /// # Safety
 /// `bytes` must point to `length` bytes.
@@ -107,10 +122,12 @@ unsafe extern "C" fn send<H: Host>(
     // SAFETY: the prelude passes a Lua string and its length. No Lua runs during this call, so it is not collected.
     let payload = unsafe { slice::from_raw_parts(bytes, length) };
     let kind = kind_of(opcode);
+    context.stopwatch.excuse_copy(length);
     if kind == Kind::Text && !super::tables::is_utf8(payload) {
-        return 2;
+        return Sent::NotUtf8 as i32;
     }
-    (!context.host.borrow_mut().send(whole(handle), kind, payload)).into()
+    (if context.host.borrow_mut().send(whole(handle), kind, payload) { Sent::Yes } else { Sent::Closed })
+        as i32
 }
 
 /// An empty name, like any refusal, takes back the fields that were added before.
@@ -127,8 +144,8 @@ unsafe extern "C" fn add_field<H: Host>(
     // SAFETY: as in `send`.
     let (name, value) =
         unsafe { (slice::from_raw_parts(name, name_length), slice::from_raw_parts(value, value_length)) };
-    let mut host = context.host.borrow_mut();
-    host.fields().push(name, value).inspect_err(|_| host.fields().clear()).is_ok()
+    let mut fields = context.fields.borrow_mut();
+    fields.push(name, value).inspect_err(|_| fields.clear()).is_ok()
 }
 
 /// # Safety
@@ -143,14 +160,17 @@ unsafe extern "C" fn respond<H: Host>(
 ) -> bool {
     // SAFETY: as in `send`.
     let bytes = unsafe { slice::from_raw_parts(bytes, length) };
-    // The numbers are those of `lua/app/response.lua`.
     let body = match form {
-        1 => Body::Text(bytes),
-        2 => Body::Json(bytes),
-        3 => Body::Stream,
+        _ if form == BodyForm::Text as i32 => Body::Text(bytes),
+        _ if form == BodyForm::Json as i32 => Body::Json(bytes),
+        _ if form == BodyForm::Stream as i32 => Body::Stream,
         _ => Body::None,
     };
-    context.host.borrow_mut().respond(whole(handle), status as u16, body)
+    context.stopwatch.excuse_copy(length);
+    let mut fields = context.fields.borrow_mut();
+    let streams = context.host.borrow_mut().respond(whole(handle), status as u16, &fields, body);
+    fields.clear();
+    streams
 }
 
 /// # Safety
@@ -161,6 +181,7 @@ unsafe extern "C" fn write<H: Host>(
     bytes: *const u8,
     length: usize,
 ) -> i32 {
+    context.stopwatch.excuse_copy(length);
     // SAFETY: as in `send`.
     context.host.borrow_mut().write(whole(handle), unsafe { slice::from_raw_parts(bytes, length) }) as i32
 }
@@ -169,32 +190,30 @@ extern "C" fn buffered<H: Host>(context: &Context<H>, handle: f64) -> f64 {
     context.host.borrow_mut().buffered(whole(handle)) as f64
 }
 
-extern "C" fn occupy<H: Host>(context: &Context<H>) -> f64 {
-    context.host.borrow_mut().occupy() as f64
+extern "C" fn begin_job<H: Host>(context: &Context<H>, handle: f64) {
+    context.host.borrow_mut().begin_job(whole(handle));
 }
 
-extern "C" fn vacate<H: Host>(context: &Context<H>, handle: f64, has_crashed: bool) {
-    context.host.borrow_mut().vacate(whole(handle), has_crashed);
+extern "C" fn end_job<H: Host>(context: &Context<H>, handle: f64, has_crashed: bool) {
+    if has_crashed {
+        context.fields.borrow_mut().clear();
+    }
+    context.host.borrow_mut().end_job(whole(handle), has_crashed);
 }
 
 /// By [`clock`]. Infinity is never.
 extern "C" fn set_alarm<H: Host>(context: &Context<H>, seconds: f64) {
-    let time = Duration::try_from_secs_f64(seconds).ok().and_then(|span| ORIGIN.checked_add(span));
-    context.host.borrow_mut().set_alarm(time);
+    context.host.borrow_mut().set_alarm(Duration::try_from_secs_f64(seconds).ok());
 }
 
-extern "C" fn is_congested<H: Host>(context: &Context<H>) -> bool {
-    context.host.borrow_mut().is_congested()
+extern "C" fn clock<H: Host>(context: &Context<H>) -> f64 {
+    context.host.borrow().clock().as_secs_f64()
 }
 
 /// An address, which falls as the stack grows.
 extern "C" fn stack_position() -> f64 {
     let mark = 0u8;
     (&raw const mark).addr() as f64
-}
-
-extern "C" fn clock() -> f64 {
-    ORIGIN.elapsed().as_secs_f64()
 }
 
 extern "C" fn now() -> f64 {

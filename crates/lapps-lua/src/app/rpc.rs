@@ -4,13 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use lapps_doc::json::EncodeError;
-use lapps_doc::{Text, Value};
-use lapps_proto::rpc::{self, Encoding, Rejection};
-use mlua::{Lua, Table};
+use lapps_proto::rpc::{Encoding, Envelope, Rejection};
 
-use super::Host;
+use super::binder::Binder;
+use super::decode::{Budget, Refusal};
+use super::host::Host;
 use super::tables::{KEPT_BYTES_MAX, Spare, Tables, conclude};
-use crate::call::{self, Call, Content, Outcome};
+use crate::call::{Call, Content, Outcome};
+use crate::internals::Decoder;
 use crate::native::whole;
 
 /// More than any Lua function names.
@@ -19,46 +20,62 @@ const PARAMS_MAX: usize = 255;
 struct Exchange<H> {
     host: Rc<RefCell<H>>,
     tables: Tables,
-    last_call: Spare,
+    decoder: Rc<Decoder>,
+    memory_limit: usize,
     last_answer: Spare,
     buffer: Cell<Vec<u8>>,
 }
 
-pub fn export<H: Host>(lua: &Lua, calls: &Table, host: &Rc<RefCell<H>>, tables: Tables) -> mlua::Result<()> {
-    let (last_call, last_answer, buffer) = Default::default();
-    let exchange = Rc::new(Exchange { host: host.clone(), tables, last_call, last_answer, buffer });
+pub fn bind<H: Host>(binder: &Binder<H>, decoder: Rc<Decoder>, memory_limit: usize) -> mlua::Result<()> {
+    let (host, tables, (last_answer, buffer)) =
+        (binder.context.host.clone(), binder.tables, Default::default());
+    let exchange = Rc::new(Exchange { host, tables, decoder, memory_limit, last_answer, buffer });
     let (reader, replier) = (exchange.clone(), exchange.clone());
-    calls.set("read_call", call::function(lua, move |call| reader.read(call))?)?;
-    calls.set("send_result", call::function(lua, move |call| replier.answer(call, true))?)?;
-    let lister = exchange.clone();
-    calls.set("send_presence", call::function(lua, move |call| lister.answer_with_presence(call))?)?;
-    calls.set("send_document", call::function(lua, move |call| exchange.answer(call, false))?)
+    binder.add_direct("read_call", move |call, _| reader.read(call))?;
+    binder.add_direct("send_result", move |call, _| replier.answer(call, true))?;
+    binder.add_direct("send_document", move |call, _| exchange.answer(call, false))
 }
 
 impl<H: Host> Exchange<H> {
-    /// Takes the handle of the last event, and a table for the params. Gives the method, whether a response is due,
-    /// and the number of params; or nothing, if it has refused the message itself.
+    /// Takes the handle of the last event, the route's limit, a table that has the names of its methods, and a table
+    /// for the params. Gives the method, whether a response is due, and the number of params, which it decodes only
+    /// for a method that exists. Gives nothing if it has refused the message itself.
     fn read(&self, call: &Call) -> Outcome {
         let handle = handle_of(call);
         let Some(encoding) = self.host.borrow().encoding(handle) else { return Ok(0) };
-        let Content::Table(arguments) = call.argument(2).content() else { return Ok(0) };
-        let message = encoding.read(self.host.borrow().payload(), self.last_call.take());
-        let message = match message.and_then(check_params) {
-            Ok(message) => message,
-            Err(rejection) => {
-                return self
-                    .send(handle, encoding, |bytes| encoding.write(&rejection.reply(), bytes))
-                    .map(|_| 0);
-            }
+        self.push_call(call, encoding).or_else(|rejection| {
+            self.send(handle, encoding, |bytes| encoding.write(&rejection.reply(), bytes)).map(|_| 0)
+        })
+    }
+
+    #[inline]
+    fn push_call(&self, call: &Call, encoding: Encoding) -> Result<i32, Rejection> {
+        let (Some(route_limit), Content::Table(methods), Content::Table(params)) =
+            (call.argument(2).number(), call.argument(3).content(), call.argument(4).content())
+        else {
+            return Ok(0);
         };
-        let params = rpc::params(&message);
-        self.tables.push(call, message.get("method").unwrap_or(&Value::Null));
-        call.push_boolean(message.get("cid").is_none());
-        call.push_number(params.len() as f64);
-        for (position, param) in (1..).zip(params) {
-            arguments.set_item(position, || self.tables.push(call, param));
+        let mut envelope = Envelope::default();
+        encoding.feed(self.host.borrow().payload(), &mut envelope)?;
+        envelope.check(true).map_err(Rejection::Invalid)?;
+        if envelope.param_count > PARAMS_MAX {
+            return Err(Rejection::Invalid("`params` may have 255 items at most"));
         }
-        self.last_call.keep(message);
+        let method = envelope.method.as_deref().unwrap_or_default();
+        let count = if methods.has_field(method) { envelope.param_count } else { 0 };
+        if count > 0 {
+            let host = self.host.borrow();
+            let admitted =
+                Budget::for_client(route_limit as usize, self.memory_limit).admit(encoding, host.payload());
+            admitted.map_err(|refusal| Rejection::Unreadable(Refusal::reason(&refusal)))?;
+            let pushed = self.decoder.push(call, (encoding, host.payload()), Some(&envelope))?;
+            drop(host);
+            params.take_items(call, count);
+            pushed.collect_if_due();
+        }
+        call.push_string(method);
+        call.push_boolean(envelope.is_request());
+        call.push_number(count as f64);
         Ok(3)
     }
 
@@ -82,27 +99,6 @@ impl<H: Host> Exchange<H> {
         conclude(call, sent.map(|it| call.push_boolean(it)))
     }
 
-    /// Takes a handle and, for `_subscribe`, a position. The list is the host's last answer, and never becomes Lua
-    /// tables, as each of a storm of joins gets one. Gives true, or nil and a reason.
-    fn answer_with_presence(&self, call: &Call) -> Outcome {
-        let (handle, position) = (handle_of(call), call.argument(2).with_string(Text::new));
-        let encoding = self.host.borrow().encoding(handle);
-        let presence = self.host.borrow_mut().take_answer();
-        let sent = presence.and_then(|presence| {
-            let result = match position {
-                Some(it) => {
-                    Value::object(vec![("position".into(), Value::String(it)), ("presence".into(), presence)])
-                }
-                None => Ok(presence),
-            };
-            let result = result.map_err(|limit| format!("it is {limit}"))?;
-            encoding
-                .map(|it| self.send(handle, it, |bytes| it.write_success(Some(&result), bytes)))
-                .transpose()
-        });
-        conclude(call, sent.map(|_| call.push_boolean(true)))
-    }
-
     fn send(
         &self,
         handle: u64,
@@ -122,11 +118,4 @@ impl<H: Host> Exchange<H> {
 
 fn handle_of(call: &Call) -> u64 {
     whole(call.argument(1).number().unwrap_or(0.0))
-}
-
-fn check_params(message: Value) -> Result<Value, Rejection> {
-    match rpc::params(&message).len() {
-        ..=PARAMS_MAX => Ok(message),
-        _ => Err(Rejection::Invalid("`params` may have 255 items at most")),
-    }
 }

@@ -7,9 +7,7 @@ use lapps_doc::{Budget, Limit, Text, Value, WEIGHT_MAX, cbor, json};
 use mlua::{Function, Lua, Table};
 
 use crate::call::{self, Call, Content, Kept, Outcome, Slot, TableSlot};
-
-/// Up to here a Lua number holds every integer.
-const EXACT_MAX: u64 = 1 << 53;
+use crate::internals::EXACT_MAX;
 
 /// Any value leaves this much depth for a message of the LAppS protocol around it.
 const ENVELOPE_LEVELS: usize = 2;
@@ -75,16 +73,8 @@ impl Tables {
                 Ok(())
             })
         };
-        let decode_json = move |call: &Call| {
-            self.decode(call, |text| json::decode(text).map_err(|it| format!("bad JSON at {it}")))
-        };
-        let decode_cbor = move |call: &Call| {
-            self.decode(call, |bytes| cbor::decode(bytes, WEIGHT_MAX).map_err(|it| format!("bad CBOR {it}")))
-        };
         calls.set("encode_json", call::function(lua, encode_json)?)?;
-        calls.set("encode_cbor", call::function(lua, encode_cbor)?)?;
-        calls.set("decode_json", call::function(lua, decode_json)?)?;
-        calls.set("decode_cbor", call::function(lua, decode_cbor)?)
+        calls.set("encode_cbor", call::function(lua, encode_cbor)?)
     }
 
     /// `spare` is as for [`cbor::decode_over`].
@@ -145,11 +135,6 @@ impl Tables {
         let written = value.and_then(|value| write(&value, &mut bytes).map(|()| spare.keep(value)));
         conclude(call, written.map(|()| call.push_string(&bytes)))
     }
-
-    fn decode(self, call: &Call, read: impl FnOnce(&[u8]) -> Result<Value, String>) -> Outcome {
-        let value = call.argument(1).with_string(read).ok_or("expected a string")?;
-        conclude(call, value.map(|value| self.push(call, &value)))
-    }
 }
 
 /// For a function that has pushed its one result, or gives nil and a reason.
@@ -205,10 +190,11 @@ impl Reader<'_> {
 
     #[cold]
     fn integer(&self, slot: Slot) -> Option<Value> {
-        let digits = self.call.push_result_of(self.tables.digits_of, || self.call.push_copy(slot));
-        let Content::String(digits) = digits.content() else { return None };
-        let digits = str::from_utf8(digits).ok()?;
-        digits.parse().map(Value::Unsigned).or_else(|_| digits.parse().map(Value::Signed)).ok()
+        self.call.with_result_of(self.tables.digits_of, slot, |digits| {
+            let Content::String(digits) = digits.content() else { return None };
+            let digits = str::from_utf8(digits).ok()?;
+            digits.parse().map(Value::Unsigned).or_else(|_| digits.parse().map(Value::Signed)).ok()
+        })
     }
 
     fn table(&mut self, table: TableSlot, target: &mut Value, level: usize) -> Result<(), Unfit> {

@@ -1,15 +1,17 @@
-//! The host's calls on topics, as Lua functions. Each gives a ticket, 0 for none, or nil and a reason.
+//! The host's calls on topics, as Lua functions.
+//!
+//! Each takes a topic and its three options first. It gives a ticket, or 0 and the answer, or nil and a misuse.
 
 use std::time::Duration;
 
 use lapps_doc::{Value, json};
-use lapps_hub::{Format, LEASE_LIFETIME, Message, Recall, Subscription, TopicError, TopicOptions, User};
-use mlua::{BString, FromLua, Lua, Table};
+use lapps_hub::{Format, LEASE_LIFETIME, Message, Recall, Subscription, TopicOptions, User};
 
-use super::bindings::{Binder, close_code};
+use super::binder::{Binder, Context, close_code, push_answer};
+use super::host::{Host, Outcome};
 use super::tables::{Tables, conclude, is_utf8};
-use super::{Host, Ticket};
-use crate::call::{self, Call, Content, Outcome};
+use crate::call::{Call, Content, Slot};
+use crate::native::whole;
 
 const TOPIC_BYTES_MAX: usize = 1024;
 
@@ -19,73 +21,126 @@ const USER_BYTES_MAX: usize = 16 * 1024;
 /// Longer than any `conn.id`.
 const ID_BYTES_MAX: usize = 64;
 
-/// As `lua/app/topics.lua` has them.
-struct GivenOptions(TopicOptions);
-
-/// A count, or a position.
-struct GivenRecall(Recall);
-
-pub fn bind<H: Host>(binder: &Binder<H>, tables: Tables) -> mlua::Result<()> {
-    type Wish = (u64, BString, GivenOptions, Option<GivenRecall>, Option<BString>, Option<usize>);
-    binder.add("subscribe", |host, (handle, name, options, recall, user, count_max): Wish| {
-        let wish = Subscription {
-            options: options.0,
-            recall: recall.map(|it| it.0),
-            user: user.map(|text| present_user(&text)).transpose()?,
-            count_max: count_max.unwrap_or(Subscription::COUNT_MAX),
-            may_wait: true,
-        };
-        ticket(Ok(host.subscribe(handle, topic(&name)?, wish)))
-    })?;
-    binder.add("unsubscribe", |host, (handle, name): (u64, BString)| {
-        topic(&name).map(|topic| host.unsubscribe(handle, topic))
-    })?;
-    binder.add(
-        "disconnect",
-        |host, (name, options, code, reason): (BString, GivenOptions, f64, BString)| {
-            ticket(host.disconnect(topic(&name)?, options.0, close_code(code)?, &reason.to_string()))
-        },
-    )?;
-    binder.add("history", |host, (name, options, recall): (BString, GivenOptions, GivenRecall)| {
-        ticket(Ok(host.history(topic(&name)?, options.0, recall.0)))
-    })?;
-    binder.add("presence", |host, (name, options): (BString, GivenOptions)| {
-        ticket(Ok(host.presence(topic(&name)?, options.0)))
-    })?;
-    binder.add("claim", |host, task: BString| ticket(host.claim(&task.to_string())))?;
-    binder
-        .calls
-        .set("lease_seconds", binder.lua.create_function(|_, ()| Ok(LEASE_LIFETIME.as_secs_f64()))?)?;
-    let host = binder.context.host.clone();
-    let publish = move |call: &Call| -> Outcome {
-        let Content::String(name) = call.argument(1).content() else { return Err("no topic".into()) };
-        let [history, expire] = [5, 6].map(|number| call.argument(number).number().unwrap_or(0.0));
-        let options = options(history, expire, matches!(call.argument(7).content(), Content::Boolean(true)));
-        let published =
-            message(call, tables).and_then(|it| ticket(host.borrow_mut().publish(topic(name)?, options, it)));
-        conclude(call, published.map(|ticket| call.push_number(ticket.into())))
-    };
-    binder.calls.set("publish", call::function(binder.lua, publish)?)
+/// The arguments of a call.
+struct Given<'a> {
+    call: &'a Call,
+    topic: &'a str,
+    options: TopicOptions,
 }
 
-/// From the arguments after the topic: the data, whether a string is binary, and the id to leave out.
-fn message(call: &Call, tables: Tables) -> Result<Message, String> {
-    let [data, is_binary, except] = [2, 3, 4].map(|number| call.argument(number).content());
-    let (format, payload) = match (data, is_binary) {
-        (Content::String(bytes), Content::Boolean(true)) => (Format::Binary, bytes.into()),
-        (Content::String(bytes), _) if is_utf8(bytes) => (Format::Text, bytes.into()),
-        (Content::String(_), _) => {
+pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
+    let tables = binder.tables;
+    add(binder, "subscribe", |context, given| {
+        let [handle, can_wait, recall, user, count_max] = given.rest();
+        let wish = Subscription {
+            options: given.options,
+            recall: recall_in(recall),
+            user: user.with_string(present_user).transpose()?,
+            count_max: count_max.number().map_or(Subscription::COUNT_MAX, |count| count as usize),
+            may_wait: true,
+        };
+        Ok(context.host.borrow_mut().subscribe(handle_in(handle), given.topic, wish, can_wait.is_true()))
+    })?;
+    add(binder, "unsubscribe", |context, given| {
+        let [handle, can_wait] = given.rest();
+        Ok(context.host.borrow_mut().unsubscribe(handle_in(handle), given.topic, can_wait.is_true()))
+    })?;
+    add(binder, "publish", move |context, given| {
+        let [can_wait, data, is_binary, except] = given.rest();
+        let message = message(given.call, tables, [data, is_binary, except])?;
+        context.stopwatch.excuse_copy(message.payload.len());
+        Ok(context.host.borrow_mut().publish(given.topic, given.options, message, can_wait.is_true()))
+    })?;
+    add(binder, "disconnect", |context, given| {
+        let [can_wait, code, reason] = given.rest();
+        let (code, reason) = (close_code(code.number().unwrap_or(0.0))?, text_in(reason).unwrap_or_default());
+        Ok(context.host.borrow_mut().disconnect(
+            given.topic,
+            given.options,
+            (code, &reason),
+            can_wait.is_true(),
+        ))
+    })?;
+    add(binder, "history", |context, given| {
+        let [recall] = given.rest();
+        let recall = recall_in(recall).unwrap_or(Recall::Last(usize::MAX));
+        Ok(context.host.borrow_mut().history(given.topic, given.options, recall))
+    })?;
+    add(binder, "presence", |context, given| {
+        Ok(context.host.borrow_mut().presence(given.topic, given.options))
+    })?;
+    add(binder, "send_presence", |context, given| {
+        let [handle, position] = given.rest();
+        let (handle, position) = (handle_in(handle), text_in(position));
+        Ok(context.host.borrow_mut().send_presence(handle, given.topic, given.options, position))
+    })?;
+    add(binder, "wait_in_crowd", |context, given| {
+        Ok(context
+            .host
+            .borrow_mut()
+            .wait_in_crowd(given.topic)
+            .map_or(Outcome::Now(Ok(Value::Null)), Outcome::Later))
+    })?;
+    binder.add_direct("claim", move |call, context| {
+        let task = text_in(call.argument(1)).unwrap_or_default();
+        let outcome = context.host.borrow_mut().claim(&task);
+        Ok(push_outcome(call, tables, outcome))
+    })?;
+    binder.add("lease_seconds", |_, ()| LEASE_LIFETIME.as_secs_f64())
+}
+
+fn add<H: Host>(
+    binder: &Binder<H>,
+    name: &str,
+    body: impl Fn(&Context<H>, &Given) -> Result<Outcome, String> + 'static,
+) -> mlua::Result<()> {
+    let tables = binder.tables;
+    binder.add_direct(name, move |call, context| {
+        match Given::of(call).and_then(|given| body(context, &given)) {
+            Ok(outcome) => Ok(push_outcome(call, tables, outcome)),
+            Err(misuse) => conclude(call, Err(misuse)),
+        }
+    })
+}
+
+fn push_outcome(call: &Call, tables: Tables, outcome: Outcome) -> i32 {
+    call.push_number(if let Outcome::Later(ticket) = outcome { ticket.into() } else { 0.0 });
+    1 + if let Outcome::Now(answer) = outcome { push_answer(call, tables, answer) } else { 0 }
+}
+
+impl<'a> Given<'a> {
+    fn of(call: &'a Call) -> Result<Self, String> {
+        let name = if let Content::String(name) = call.argument(1).content() { name } else { b"" };
+        let topic = str::from_utf8(name).ok().filter(|name| (1..=TOPIC_BYTES_MAX).contains(&name.len()));
+        let topic = topic.ok_or_else(|| format!("a topic is 1 to {TOPIC_BYTES_MAX} bytes of UTF-8"))?;
+        let [history, expire] = [2, 3].map(|number| call.argument(number).number().unwrap_or(0.0));
+        let expire = Duration::from_millis(((expire * 1000.0) as u64).min(u32::MAX as u64 * 1000));
+        let options =
+            TopicOptions { history: history as usize, expire, is_latest: call.argument(4).is_true() };
+        Ok(Self { call, topic, options })
+    }
+
+    fn rest<const N: usize>(&self) -> [Slot<'a>; N] {
+        std::array::from_fn(|place| self.call.argument(5 + place as u8))
+    }
+}
+
+/// From the data, whether a string is binary, and the id to leave out.
+fn message(call: &Call, tables: Tables, [data, is_binary, except]: [Slot; 3]) -> Result<Message, String> {
+    let (format, payload) = match data.content() {
+        Content::String(bytes) if is_binary.is_true() => (Format::Binary, bytes.into()),
+        Content::String(bytes) if is_utf8(bytes) => (Format::Text, bytes.into()),
+        Content::String(_) => {
             return Err(r#"text must be UTF-8; for other bytes give kind = "binary""#.into());
         }
         _ => {
-            let (document, mut text) =
-                (tables.read(call, call.argument(2), true, Value::Null), Vec::with_capacity(256));
+            let (document, mut text) = (tables.read(call, data, true, Value::Null), Vec::with_capacity(256));
             json::encode(&document.map_err(|it| it.to_string())?, 0, &mut text)
                 .map_err(|it| it.to_string())?;
             (Format::Json, text.into())
         }
     };
-    let except = match except {
+    let except = match except.content() {
         Content::String(id)
             if (1..=ID_BYTES_MAX).contains(&id.len()) && id.iter().all(u8::is_ascii_hexdigit) =>
         {
@@ -97,42 +152,32 @@ fn message(call: &Call, tables: Tables) -> Result<Message, String> {
     Ok(Message { format, payload, except })
 }
 
-fn ticket(outcome: Result<Option<Ticket>, TopicError>) -> Result<Ticket, String> {
-    outcome.map(|ticket| ticket.unwrap_or(0)).map_err(|error| error.to_string())
-}
-
-fn topic(name: &[u8]) -> Result<&str, String> {
-    let name = str::from_utf8(name).ok().filter(|name| (1..=TOPIC_BYTES_MAX).contains(&name.len()));
-    name.ok_or_else(|| format!("a topic is 1 to {TOPIC_BYTES_MAX} bytes of UTF-8"))
-}
-
 fn present_user(text: &[u8]) -> Result<User, String> {
     if text.len() > USER_BYTES_MAX {
         return Err("for presence, conn.user.id and conn.user.info may have 16 KiB of JSON".into());
     }
-    json::decode(text)
-        .ok()
-        .and_then(User::of)
-        .ok_or_else(|| "for presence, conn.user.id must be a string".into())
+    let user =
+        json::decode(text).ok().and_then(User::of).ok_or("for presence, conn.user.id must be a string")?;
+    let too_deep =
+        || format!("for presence, conn.user.info may be nested {} levels deep", User::INFO_LEVELS_MAX);
+    Some(user).filter(User::fits).ok_or_else(too_deep)
 }
 
-fn options(history: f64, expire: f64, is_latest: bool) -> TopicOptions {
-    let expire = Duration::from_millis(((expire * 1000.0) as u64).min(u32::MAX as u64 * 1000));
-    TopicOptions { history: history as usize, expire, is_latest }
-}
-
-impl FromLua for GivenOptions {
-    fn from_lua(value: mlua::Value, lua: &Lua) -> mlua::Result<Self> {
-        let table = Table::from_lua(value, lua)?;
-        Ok(Self(options(table.get("history")?, table.get("expire")?, table.get("is_latest")?)))
+/// A count, or a position.
+fn recall_in(slot: Slot) -> Option<Recall> {
+    match slot.content() {
+        Content::Number(count) => Some(Recall::Last(count as usize)),
+        Content::String(text) => {
+            Some(Recall::Since(str::from_utf8(text).ok().and_then(|text| text.parse().ok())))
+        }
+        _ => None,
     }
 }
 
-impl FromLua for GivenRecall {
-    fn from_lua(value: mlua::Value, lua: &Lua) -> mlua::Result<Self> {
-        Ok(Self(match value {
-            mlua::Value::String(text) => Recall::Since(text.to_str().ok().and_then(|text| text.parse().ok())),
-            count => Recall::Last(f64::from_lua(count, lua)? as usize),
-        }))
-    }
+fn handle_in(slot: Slot) -> u64 {
+    whole(slot.number().unwrap_or(0.0))
+}
+
+fn text_in(slot: Slot) -> Option<String> {
+    slot.with_string(|bytes| String::from_utf8_lossy(bytes).into())
 }

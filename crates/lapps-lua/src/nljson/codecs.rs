@@ -8,7 +8,7 @@ use std::path::Path;
 
 use lapps_doc::{Value, WEIGHT_MAX, cbor, json};
 
-use super::{push, snapshot};
+use super::documents::{push, snapshot};
 use crate::call::{Call, Content, Outcome};
 
 const INDENT_DEFAULT: usize = 2;

@@ -2,9 +2,10 @@
 
 use lapps_doc::{EditError, Key, Text, Value};
 
+use super::collector;
 use super::convert::{self, position, push_member};
+use super::documents::{snapshot, view};
 use super::view::View;
-use super::{collector, snapshot, view};
 use crate::call::{Call, Content, Outcome, Slot};
 
 /// `v[key]`

@@ -5,20 +5,18 @@
 mod codecs;
 mod collector;
 mod convert;
+mod documents;
 mod members;
 mod tree;
 mod userdata;
 mod view;
 
-use std::rc::Rc;
-
-use lapps_doc::Value;
 use mlua::{Lua, Table};
 
 pub(crate) use self::convert::refusal;
+pub(crate) use self::documents::{is_document, push, push_tree, snapshot};
 pub(crate) use self::tree::Tree;
-use self::view::View;
-use crate::call::{self, Call, Slot};
+use crate::call;
 
 /// Must come before any [`push`] in that state.
 pub(crate) fn open(lua: &Lua) -> mlua::Result<Table> {
@@ -44,33 +42,4 @@ pub(crate) fn open(lua: &Lua) -> mlua::Result<Table> {
         ("keys", call::function(lua, members::keys)?),
         ("member", call::function(lua, members::member)?),
     ])
-}
-
-/// What the nljson value in this slot holds now, or why there is none. Takes constant time.
-#[inline]
-pub(crate) fn snapshot(slot: Slot) -> Result<Value, String> {
-    view(slot)?.snapshot()
-}
-
-/// Whether the slot holds an nljson value, even one whose member is gone.
-pub(crate) fn is_document(slot: Slot) -> bool {
-    userdata::view(slot).is_some()
-}
-
-/// Pushes a new document. It can run finalizers.
-#[inline]
-pub(crate) fn push(call: &Call, value: Value) {
-    push_tree(call, Rc::new(Tree::new(value)));
-}
-
-/// As [`push`], for a caller that keeps hold of the tree.
-#[inline]
-pub(crate) fn push_tree(call: &Call, tree: Rc<Tree>) {
-    collector::charge(call, tree.read(Value::weight));
-    userdata::push(call, View::root(tree));
-}
-
-#[inline]
-fn view(slot: Slot) -> Result<View, String> {
-    userdata::view(slot).ok_or_else(|| format!("expected an nljson value, not {}", slot.describe()))
 }

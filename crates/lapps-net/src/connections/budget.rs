@@ -4,14 +4,14 @@
 //! request, or the owner's backlog. A thread sums these in plain integers, and publishes the sum when it flushes. Past
 //! the limit, the threads that hold the most drop connections, so one that is blocked costs the others none of theirs.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::state::Buffers;
-use crate::Waker;
+use crate::{Id, Waker};
 
 pub struct Budget {
     pub limit_bytes: usize,
@@ -34,6 +34,8 @@ struct Share {
 pub(super) struct Ledger {
     share: Option<Arc<Share>>,
     holders: HashSet<u32>,
+    /// The backlogs that the owner keeps for connections which have ended.
+    left_behind: HashMap<Id, usize>,
     bytes: usize,
     published_bytes: usize,
 }
@@ -96,6 +98,19 @@ impl Ledger {
     /// The slots of the connections that hold the bytes.
     pub fn holders(&self) -> impl Iterator<Item = u32> {
         self.holders.iter().copied()
+    }
+
+    pub fn count_left_behind(&mut self, id: Id, bytes: usize) {
+        let before =
+            if bytes > 0 { self.left_behind.insert(id, bytes) } else { self.left_behind.remove(&id) };
+        self.bytes = self.bytes - before.unwrap_or(0) + bytes;
+    }
+
+    /// The largest comes last.
+    pub fn left_behind(&self) -> Vec<Id> {
+        let mut backlogs = Vec::from_iter(self.left_behind.iter().map(|(id, bytes)| (*bytes, id.bits())));
+        backlogs.sort_unstable();
+        backlogs.into_iter().map(|(_, bits)| Id::from_bits(bits)).collect()
     }
 
     pub fn count_drop(&self) {

@@ -13,12 +13,14 @@ pub enum Event {
     Request(Id),
     /// The same request again, after `Connections::receive_body`.
     Uploaded(Id, Box<Upload>),
-    /// `Connections::write_body` can go on, or one that `Connections::is_behind` has caught up.
-    Room(Id),
+    /// `Connections::write_body` can go on, or a connection that `Connections::is_behind` has caught up.
+    Writable(Id),
     /// A server has accepted our upgrade. `Connections::payload` is the head of its response.
     Opened(Id),
     /// The last event of every connection that was not detached, refused or left. The id is good until the next event.
     Closed(Id, Box<Cause>),
+    /// The owner must free the backlog that it still counts for a connection which has closed.
+    BacklogOverBudget(Id),
     /// The `Waker` was used.
     Woken,
 }

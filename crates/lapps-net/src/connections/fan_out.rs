@@ -3,7 +3,6 @@
 //! Broadcasts to the same set wait in a run, and each connection then gets the whole run in one copy. Whatever else
 //! queues output spreads the runs first, so they keep their place.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use lapps_proto::Broadcast;
@@ -11,25 +10,24 @@ use socket2::SockRef;
 
 use super::Connections;
 use super::output::FAN_OUT_BYTES_MAX;
-use super::run::Run;
+use super::run::{Recipients, Run};
 use super::state::Phase;
 use crate::Id;
 
 /// Longer runs gain nothing, and no longer fit the cache.
 const RUN_BYTES_MAX: usize = 16 * 1024;
 
-/// For [`Connections::keep_fresh`].
+/// For [`Connections::limit_unsent`].
 const UNSENT_BYTES_MAX: u32 = 32 * 1024;
 
 impl<T> Connections<T> {
-    /// Queues one unfragmented message for each open member of a group. A member is the bits of an [`Id`], with the
-    /// number of its group above them. They must be on the server's side.
-    pub fn send_to_group(&mut self, members: &Arc<BTreeSet<u64>>, group: u64, broadcast: &Arc<Broadcast>) {
-        if self.runs.first().is_some_and(|run| !Arc::ptr_eq(&run.members, members)) {
+    /// Queues one unfragmented message for each recipient that is open. They must be on the server's side.
+    pub fn broadcast(&mut self, Recipients { set, offset }: Recipients, broadcast: &Arc<Broadcast>) {
+        if self.runs.first().is_some_and(|run| !Arc::ptr_eq(&run.set, set)) {
             self.spread();
         }
-        let place = self.runs.iter().position(|run| run.group == group).unwrap_or_else(|| {
-            self.runs.push(Run { members: members.clone(), group, broadcasts: Vec::new(), bytes: 0 });
+        let place = self.runs.iter().position(|run| run.offset == offset).unwrap_or_else(|| {
+            self.runs.push(Run { set: set.clone(), offset, broadcasts: Vec::new(), bytes: 0 });
             self.runs.len() - 1
         });
         let run = &mut self.runs[place];
@@ -40,13 +38,13 @@ impl<T> Connections<T> {
         }
     }
 
-    /// Likewise, for any connections.
-    pub fn send_to_all(&mut self, ids: impl Iterator<Item = Id>, broadcast: &Arc<Broadcast>) {
+    /// Likewise, for any connections and several messages.
+    pub fn send_to_all(&mut self, ids: impl Iterator<Item = Id>, broadcasts: &[Arc<Broadcast>]) {
         self.spread();
-        self.copy_to(ids, std::slice::from_ref(broadcast));
+        self.copy_to(ids, broadcasts);
     }
 
-    /// Whether the kernel has no room for what is queued. If so, an [`super::Event::Room`] follows once all has left.
+    /// Whether the kernel has no room for what is queued. If so, an [`super::Event::Writable`] follows once all has left.
     pub fn is_behind(&mut self, id: Id) -> bool {
         self.slots.get_mut(id).filter(|it| it.phase == Phase::Open).is_some_and(|connection| {
             connection.awaits_room |= connection.blocked;
@@ -55,7 +53,7 @@ impl<T> Connections<T> {
     }
 
     /// Keeps the kernel from taking megabytes for a slow reader, which would be stale by the time they are read.
-    pub fn keep_fresh(&self, id: Id) {
+    pub fn limit_unsent(&self, id: Id) {
         if let Some(connection) = self.slots.get(id) {
             let _ = SockRef::from(&connection.socket).set_tcp_notsent_lowat(UNSENT_BYTES_MAX);
         }
@@ -71,7 +69,7 @@ impl<T> Connections<T> {
     /// For a connection that is about to end. It is still owed what was broadcast before.
     pub(super) fn spread_to(&mut self, slot: u32) {
         let bits = self.slots.id(slot).bits();
-        if self.runs.iter().any(|run| run.members.contains(&(run.group << Id::BITS | bits))) {
+        if self.runs.iter().any(|run| run.set.contains(&(run.offset + bits))) {
             self.spread_runs();
         }
     }
@@ -79,7 +77,7 @@ impl<T> Connections<T> {
     #[inline(never)]
     fn spread_runs(&mut self) {
         for run in std::mem::take(&mut self.runs) {
-            self.copy_to(Id::of_group(&run.members, run.group), &run.broadcasts);
+            self.copy_to(Recipients { set: &run.set, offset: run.offset }.ids(), &run.broadcasts);
         }
     }
 
@@ -115,12 +113,5 @@ impl<T> Connections<T> {
                 self.flush();
             }
         }
-    }
-}
-
-impl Id {
-    /// Those of one group, as for [`Connections::send_to_group`].
-    pub fn of_group(members: &BTreeSet<u64>, group: u64) -> impl Iterator<Item = Self> {
-        members.range(group << Self::BITS..(group + 1) << Self::BITS).map(|&member| Self::from_bits(member))
     }
 }

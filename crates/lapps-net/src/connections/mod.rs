@@ -30,7 +30,7 @@ mod writing;
 
 use std::collections::{HashSet, VecDeque};
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use self::budget::Budget;
 use self::budget::Ledger;
@@ -41,6 +41,7 @@ pub use self::event::{Event, Gone};
 use self::input::Input;
 pub use self::opening::Parcel;
 use self::output::Output;
+pub use self::run::Recipients;
 use self::run::Run;
 pub use self::state::Rules;
 use self::state::{BufferPool, Connection, Phase};
@@ -61,8 +62,10 @@ pub struct Connections<T> {
     output: Output,
     /// Broadcasts that have yet to be copied. No connection is in two.
     runs: Vec<Run>,
-    /// Those that are owed an [`Event::Room`].
+    /// Those that are owed an [`Event::Writable`].
     drained: VecDeque<Id>,
+    /// Those that are owed an [`Event::BacklogOverBudget`].
+    over_budget: Vec<Id>,
     pool: BufferPool,
     ledger: Ledger,
     clock: Clock,
@@ -97,6 +100,7 @@ impl<T> Connections<T> {
             output: Output::default(),
             runs: Vec::new(),
             drained: VecDeque::new(),
+            over_budget: Vec::new(),
             pool: BufferPool::default(),
             ledger: Ledger::default(),
             date: Date::default(),
@@ -143,7 +147,10 @@ impl<T> Connections<T> {
                 return Some(Event::Closed(self.slots.id(ending.slot), Box::new(cause)));
             }
             if let Some(id) = self.drained.pop_front() {
-                return Some(Event::Room(id));
+                return Some(Event::Writable(id));
+            }
+            if let Some(id) = self.over_budget.pop() {
+                return Some(Event::BacklogOverBudget(id));
             }
             if self.output.is_batch_full() {
                 return None;
@@ -179,7 +186,10 @@ impl<T> Connections<T> {
         self.clock.count_work(self.reactor.now());
         let deadline =
             self.timers.first_ms().map(|ms| Duration::from_millis(ms.saturating_sub(self.clock.now_ms())));
-        let has_events = !(self.endings.is_empty() && self.resumed.is_empty() && self.drained.is_empty());
+        let has_events = !(self.endings.is_empty()
+            && self.resumed.is_empty()
+            && self.drained.is_empty()
+            && self.over_budget.is_empty());
         // The owner's timers may have caused events after the turn, and a tick may have come amid those.
         let is_amid_events = self.reported.is_some() || self.input.is_taken_up();
         let has_work = self.output.is_pending() || has_events || is_amid_events;
@@ -190,6 +200,18 @@ impl<T> Connections<T> {
         self.output.start_batch(&*self.reactor);
         self.input.resumptions_left = self.resumed.len();
         Ok(self.backlog())
+    }
+
+    /// By the clock of all timeouts.
+    #[inline]
+    pub fn now(&self) -> Instant {
+        self.reactor.now()
+    }
+
+    /// When the last wait ended. Unlike [`Self::now`], it reads no clock.
+    #[inline]
+    pub fn turn_began(&self) -> Instant {
+        self.clock.read_at()
     }
 
     /// About how many events the turn has left.
@@ -206,6 +228,11 @@ impl<T> Connections<T> {
     #[inline]
     pub fn is_open(&self, id: Id) -> bool {
         self.slots.get(id).is_some_and(|connection| connection.phase == Phase::Open)
+    }
+
+    /// Whether it has nothing left to do but end.
+    pub fn is_closing(&self, id: Id) -> bool {
+        self.slots.get(id).is_some_and(|connection| connection.phase > Phase::Open)
     }
 
     /// Keeps other connections out of its slot until [`Self::unpin`], for an owner whose own tables go by slot.

@@ -205,6 +205,7 @@ impl<T> Connections<T> {
             was_full: false,
             throttled: false,
             held: false,
+            postponed: false,
             awaits_room: false,
             at_end,
             muted: false,

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::state::Phase;
 use super::{Budget, Cause, Connections};
 use crate::{Id, Waker};
 
@@ -18,17 +19,22 @@ impl<T> Connections<T> {
     }
 
     /// The bytes of received messages that the owner keeps for a connection. It must free them on
-    /// [`Cause::OverBudget`].
+    /// [`Cause::OverBudget`]. To keep them past any other end it must count them again, and keep the slot pinned.
     pub fn count_backlog(&mut self, id: Id, bytes: usize) {
+        let has_ended = self.slots.get(id).is_none_or(|connection| connection.phase >= Phase::Ended);
+        if has_ended {
+            self.ledger.count_left_behind(id, bytes);
+        }
+        let own_bytes = if has_ended { 0 } else { bytes };
         if let Some(connection) = self.slots.get_mut(id)
-            && connection.buffers.as_ref().map_or(0, |buffers| buffers.backlog_bytes) != bytes
+            && connection.buffers.as_ref().map_or(0, |buffers| buffers.backlog_bytes) != own_bytes
         {
-            self.pool.lend(&mut connection.buffers).backlog_bytes = bytes;
+            self.pool.lend(&mut connection.buffers).backlog_bytes = own_bytes;
             self.ledger.watch(id.slot(), &mut connection.buffers, false);
             self.pool.reclaim(&mut connection.buffers);
-            if bytes >= LARGE_BACKLOG_BYTES {
-                self.keep_budget();
-            }
+        }
+        if bytes >= LARGE_BACKLOG_BYTES {
+            self.keep_budget();
         }
     }
 
@@ -43,6 +49,15 @@ impl<T> Connections<T> {
 
     #[cold]
     fn drop_holders_down_to(&mut self, bytes_max: usize) {
+        // Those who have left go before anybody who is still there.
+        let mut left_behind = self.ledger.left_behind();
+        while self.ledger.bytes() > bytes_max
+            && let Some(id) = left_behind.pop()
+        {
+            self.ledger.count_left_behind(id, 0);
+            self.ledger.count_drop();
+            self.over_budget.push(id);
+        }
         let now_ms = self.clock.now_ms();
         let mut ranking = Vec::from_iter(self.ledger.holders().map(|slot| {
             let connection = &self.slots[slot];

@@ -39,6 +39,24 @@ impl<T> Connections<T> {
         self.input.skip(bytes);
     }
 
+    /// The connection whose input is being decoded.
+    pub fn input_owner(&self) -> Option<Id> {
+        self.input.owner
+    }
+
+    /// Leaves the rest of that connection's input for the next turn, behind what the others have sent by then. The
+    /// payload is gone afterwards.
+    pub fn postpone_input(&mut self) {
+        let Some(id) = self.input.owner.filter(|_| !self.input.rest().is_empty()) else { return };
+        self.set_input_aside();
+        if let Some(connection) = self.slots.get_mut(id).filter(|connection| connection.phase < Phase::Ended)
+        {
+            // Or its input would grow faster than it is handled.
+            connection.postponed = true;
+            self.update_reading(id.slot());
+        }
+    }
+
     /// Stops or restarts the messages of an open connection. While it is held, it cannot time out as idle.
     pub fn hold(&mut self, id: Id, held: bool) {
         if let Some(connection) = self.slots.get_mut(id).filter(|connection| connection.phase == Phase::Open)
@@ -52,7 +70,7 @@ impl<T> Connections<T> {
     pub(super) fn update_reading(&mut self, slot: u32) {
         let connection = &self.slots[slot];
         self.input.flowing = None;
-        self.reactor.set_reading(slot, !(connection.is_paused() || connection.at_end || connection.broken));
+        self.reactor.set_reading(slot, connection.is_reading());
         if !connection.is_paused() && connection.phase < Phase::Ended {
             self.resumed.push_back(self.slots.id(slot));
         }
@@ -63,6 +81,10 @@ impl<T> Connections<T> {
         let Some(left) = self.input.resumptions_left.checked_sub(1) else { return false };
         self.input.resumptions_left = left;
         if let Some(id) = self.resumed.pop_front().filter(|id| self.slots.get(*id).is_some()) {
+            let connection = &mut self.slots[id.slot()];
+            if mem::take(&mut connection.postponed) {
+                self.reactor.set_reading(id.slot(), connection.is_reading());
+            }
             self.take_up_input(id.slot());
         }
         true
@@ -109,7 +131,13 @@ impl<T> Connections<T> {
             self.reactor.set_reading(slot, false);
         }
         match result {
-            Ok(_) | Err(Errno::AGAIN | Errno::INTR) if !discarding => return self.take_up_input(slot),
+            Ok(_) | Err(Errno::AGAIN | Errno::INTR) if !discarding => {
+                self.take_up_input(slot);
+                // The kernel had received these bytes ahead.
+                return if self.slots[slot].postponed {
+                    self.set_input_aside()
+                };
+            }
             Ok(0) if self.slots[slot].phase == Phase::Lingering => self.release(slot),
             Ok(_) | Err(Errno::AGAIN | Errno::INTR) => {}
             Err(error) => self.break_off(slot, Cause::Socket(error.into())),

@@ -12,9 +12,15 @@ use crate::Id;
 const PIPELINED_BYTES_MAX: usize = 64 << 10;
 
 impl<T> Connections<T> {
-    /// Right after [`Event::Request`]. [`Event::Uploaded`] follows.
-    pub fn receive_body(&mut self, id: Id, terms: &Terms, max_body: u64) -> Result<(), Refusal> {
-        let (reader, head) = (BodyReader::new(terms.framing, max_body)?, self.payload().to_vec());
+    /// For a request that has yet to be answered. [`Event::Uploaded`] follows, with the body behind `head`.
+    pub fn receive_body(
+        &mut self,
+        id: Id,
+        terms: &Terms,
+        max_body: u64,
+        head: Vec<u8>,
+    ) -> Result<(), Refusal> {
+        let reader = BodyReader::new(terms.framing, max_body)?;
         if self.has_request(id) {
             let upload = Upload::new(head, reader);
             self.pool.lend(&mut self.slots[id.slot()].buffers).upload = Some(Box::new(upload));
@@ -22,8 +28,17 @@ impl<T> Connections<T> {
             if terms.expects_continue {
                 self.queue_bytes(id.slot(), http::CONTINUE);
             }
+            self.take_up_again(id);
         }
         Ok(())
+    }
+
+    /// Stops receiving a body, so that its request can be answered. The response must end the connection.
+    pub fn abandon_body(&mut self, id: Id) {
+        if let Some(connection) = self.slots.get_mut(id).filter(|it| it.phase == Phase::Receiving) {
+            connection.buffers.iter_mut().for_each(|buffers| buffers.upload = None);
+            self.proceed(id.slot(), Phase::Deciding);
+        }
     }
 
     /// Unless that is all of it, returns the terms for [`Self::write_body`] and [`Self::end_response`].
@@ -43,7 +58,7 @@ impl<T> Connections<T> {
         Ok(None)
     }
 
-    /// Returns whether there is room for more. If not, [`Event::Room`] or [`Event::Closed`] follows.
+    /// Returns whether there is room for more. If not, [`Event::Writable`] or [`Event::Closed`] follows.
     pub fn write_body(&mut self, id: Id, bytes: &[u8], is_chunked: bool) -> Result<bool, Gone> {
         self.has_request(id).then_some(()).ok_or(Gone)?;
         let output = &mut self.pool.lend(&mut self.slots[id.slot()].buffers).output;
@@ -121,7 +136,7 @@ impl<T> Connections<T> {
             self.update_reading(id.slot());
         }
         let connection = &mut self.slots[id.slot()];
-        (!connection.throttled && std::mem::take(&mut connection.awaits_room)).then_some(Event::Room(id))
+        (!connection.throttled && std::mem::take(&mut connection.awaits_room)).then_some(Event::Writable(id))
     }
 
     /// Goes on with what came behind a request.

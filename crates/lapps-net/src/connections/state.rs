@@ -98,6 +98,8 @@ pub(super) struct Connection<T> {
     pub throttled: bool,
     /// Does not read, at the owner's wish.
     pub held: bool,
+    /// Does not read, as it has input left for the next turn.
+    pub postponed: bool,
     /// Its owner has more of a response to write, once it is no longer throttled.
     pub awaits_room: bool,
     /// The peer's stream has ended, behind whatever is still unread.
@@ -112,6 +114,10 @@ impl<T> Connection<T> {
     #[inline]
     pub fn is_paused(&self) -> bool {
         self.throttled || self.held
+    }
+
+    pub fn is_reading(&self) -> bool {
+        !(self.is_paused() || self.postponed || self.at_end || self.broken)
     }
 
     pub fn queued_bytes(&self) -> usize {

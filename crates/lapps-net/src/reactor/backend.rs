@@ -21,7 +21,7 @@ impl Backend {
     }
 
     /// The reactor belongs to the calling thread.
-    pub(crate) fn open(self, waker: &Waker) -> io::Result<Box<dyn Reactor>> {
+    pub fn open(self, waker: &Waker) -> io::Result<Box<dyn Reactor>> {
         Ok(match self {
             Self::Uring => Box::new(Uring::new(waker.clone())?),
             Self::Epoll => Box::new(Epoll::new(waker.clone())?),

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
+use lapps_runtime::Application;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::diagnostic::Diagnostic;
-use crate::worker::Application;
 
 pub struct Board {
     is_one_application: bool,

@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::reply::{self, Reply};
 use super::{Action, Admin, Order, Phase, Refused};
 use crate::diagnostic::Diagnostic;
+use crate::explain;
 
 /// Beyond `reload_timeout` for this reload and for one that is under way.
 const RELOAD_SLACK: Duration = Duration::from_secs(5);
@@ -26,11 +27,11 @@ impl Admin {
             let help = "other services take new code with `lapps service restart NAME`";
             return reply::refusal(StatusCode::CONFLICT, "no application is running", help);
         }
-        let deadline = Instant::now() + self.shared.settings.reload_timeout * 2 + RELOAD_SLACK;
+        let deadline = Instant::now() + self.process.settings.reload_timeout * 2 + RELOAD_SLACK;
         let (mut status, mut lines) = (StatusCode::OK, Vec::new());
         for (name, round) in rounds {
             let outcome = match timeout_at(deadline, round).await {
-                Ok(Ok(outcome)) => outcome,
+                Ok(Ok(outcome)) => outcome.map_err(|error| Box::new(explain::error(&error))),
                 Ok(Err(_)) => {
                     Err(Diagnostic::error(format!("`{name}` has stopped before its reload")).into())
                 }

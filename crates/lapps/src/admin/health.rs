@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use lapps_runtime::meters::{Reading, Role, WorkerReading};
 use tracing::{error, info};
 
 use super::{Admin, Phase, State};
-use crate::meters::{Reading, Role, WorkerReading};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -27,24 +27,24 @@ impl Admin {
             Phase::Serving => obstacles.push("no service is running".into()),
             phase => obstacles.push(format!("the server is {}", phase.name())),
         }
-        let cut_off = self.shared.broker_states().into_iter().filter(|(_, is_connected)| !is_connected);
+        let cut_off = self.process.broker_states().into_iter().filter(|(_, is_connected)| !is_connected);
         obstacles.extend(cut_off.map(|(name, _)| format!("`{name}` is not connected to the broker")));
         obstacles
     }
 
     pub(super) fn is_stuck(&self, worker: &WorkerReading) -> bool {
-        let limit = self.shared.settings.handler_timeout.filter(|_| worker.role != Role::Instance);
+        let limit = self.handler_timeout.filter(|_| worker.role != Role::Instance);
         let limit = limit.map(|limit| limit.saturating_mul(STUCK_FACTOR).max(STUCK_AFTER_MIN));
         limit.zip(worker.stall.as_ref()).is_some_and(|(limit, (span, _))| *span >= limit)
     }
 
-    /// It logs what it finds, as the prober that ends the process may keep no more than the status.
+    /// The patrol logs what it finds, as the prober that ends the process may keep no more than the status.
     pub(super) async fn patrol(&self) {
         let mut stuck = Vec::new();
         loop {
             tokio::time::sleep(LOOK_INTERVAL).await;
-            self.shared.meters.look(LOOK_INTERVAL);
-            let mut workers = self.shared.meters.read().workers;
+            self.process.meters.look(LOOK_INTERVAL);
+            let mut workers = self.process.meters.read().workers;
             workers.retain(|worker| self.is_stuck(worker));
             for line in workers.iter().filter(|it| !stuck.contains(&it.number)).filter_map(describe_stall) {
                 error!("/healthz fails: {line}\nhelp: look there for a call that blocks, or a slow pattern");

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::UNIX_EPOCH;
 
 use lapps_net::Traffic;
+use lapps_runtime::meters::{Account, Histogram, Reading, WorkerReading};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
     DescriptorEncoder, EncodeMetric, MetricEncoder, NoLabelSet, prometheus_text,
@@ -15,7 +16,6 @@ use prometheus_client::registry::Registry;
 
 use super::reply::{self, Reply};
 use super::{Admin, State};
-use crate::meters::{Account, Histogram, Reading, WorkerReading};
 
 type Labels = Vec<(&'static str, String)>;
 type Series = (Labels, Box<dyn EncodeMetric + Send + Sync>);
@@ -26,7 +26,7 @@ struct Scrape(Vec<(&'static str, &'static str, Vec<Series>)>);
 
 impl Admin {
     pub(super) fn metrics(&self) -> Reply {
-        let (mut reading, mut scrape) = (self.shared.meters.read(), Scrape::default());
+        let (mut reading, mut scrape) = (self.process.meters.read(), Scrape::default());
         // A counter that appears only with its first event would hide that event from `rate`.
         self.board.services().iter().for_each(|it| _ = reading.services.entry(it.name.clone()).or_default());
         self.add_process(&mut scrape, &reading);
@@ -39,15 +39,17 @@ impl Admin {
     }
 
     fn add_process(&self, scrape: &mut Scrape, reading: &Reading) {
-        let build =
-            vec![("version", env!("CARGO_PKG_VERSION").into()), ("io", self.shared.backend.to_string())];
+        let build = vec![
+            ("version", env!("CARGO_PKG_VERSION").into()),
+            ("io", self.process.platform.backend().to_string()),
+        ];
         scrape.add("build_info", "The version and the reactor.", [(build, flag(true))]);
         let start = self.started.1.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         scrape.add("start_time_seconds", "When the process started.", [(vec![], ConstGauge::new(start))]);
         scrape.add("ready", "Whether /readyz passes.", [(vec![], flag(self.obstacles(reading).is_empty()))]);
-        let limit = ConstGauge::new(self.shared.settings.max_connections as f64);
+        let limit = ConstGauge::new(self.process.settings.max_connections as f64);
         scrape.add("connections_limit", "The most connections that the process takes.", [(vec![], limit)]);
-        let budget = &self.shared.budget;
+        let budget = &self.process.budget;
         let bytes = |bytes: usize| [(vec![], ConstGauge::new(bytes as u64))];
         scrape.add(
             "buffer_budget_bytes",
@@ -60,7 +62,7 @@ impl Admin {
         scrape.add(
             "certificate_outdated",
             "Whether the TLS files have changed to a pair that cannot be used.",
-            self.shared.tls.iter().map(|it| (vec![], flag(it.is_outdated()))),
+            self.certificate.iter().map(|it| (vec![], flag(it.is_outdated()))),
         );
         scrape.add(
             "service_up",
@@ -70,7 +72,7 @@ impl Admin {
         scrape.add(
             "broker_connected",
             "Whether the application is connected to the broker.",
-            self.shared
+            self.process
                 .broker_states()
                 .into_iter()
                 .map(|(name, is_connected)| (of(&name), flag(is_connected))),
@@ -118,13 +120,13 @@ fn add_services(scrape: &mut Scrape, reading: &Reading) {
     let classes = ["2xx", "3xx", "4xx", "5xx"];
     split("http_responses", "HTTP responses, refused upgrades too.", "class", &classes, |it| &it.responses);
 
-    let handlers = services().map(|(service, it)| (of(service), it.figures.handlers));
+    let handlers = services().map(|(service, it)| (of(service), Durations(it.figures.handlers)));
     scrape.add(
         "handler_duration_seconds",
         "A sample of message and request handlers, with their waits.",
         handlers,
     );
-    let turns = services().map(|(service, it)| (of(service), it.figures.turns));
+    let turns = services().map(|(service, it)| (of(service), Durations(it.figures.turns)));
     scrape.add("loop_lag_seconds", "Turns of the loop, for which a new event has to wait.", turns);
 }
 
@@ -178,12 +180,15 @@ impl Collector for Scrape {
     }
 }
 
-impl EncodeMetric for Histogram {
+#[derive(Debug)]
+struct Durations(Histogram);
+
+impl EncodeMetric for Durations {
     fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
-        let buckets = Vec::from_iter(Self::bounds_seconds().chain([f64::INFINITY]).zip(self.counts));
+        let buckets = Vec::from_iter(Histogram::bounds_seconds().chain([f64::INFINITY]).zip(self.0.counts));
         encoder.encode_histogram::<NoLabelSet>(
-            self.sum.as_secs_f64(),
-            self.counts.iter().sum(),
+            self.0.sum.as_secs_f64(),
+            self.0.counts.iter().sum(),
             &buckets,
             None,
         )

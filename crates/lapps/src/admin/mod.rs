@@ -5,6 +5,7 @@ mod board;
 mod control;
 mod health;
 mod metrics;
+mod port;
 mod reply;
 mod routes;
 mod status;
@@ -21,15 +22,17 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use lapps_outbound::side;
+use lapps_runtime::Process;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tracing::{debug, warn};
 
 use self::access::Access;
 pub use self::board::{Action, Board, Entry, Order, Phase, Refused, State};
+use self::port::Port;
 pub use self::reply::SERVER;
-use crate::logging;
-use crate::worker::Shared;
+use crate::certificate::Certificate;
+use crate::{config, logging};
 
 const CONNECTIONS_MAX: usize = 256;
 const ORDERS_MAX: usize = 16;
@@ -39,11 +42,13 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection has one request. An order that takes longer is still carried out.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Out of descriptors, clients wait in the kernel's backlog, and are tried again this often.
+/// Out of descriptors and spares, clients wait in the kernel's backlog, and are tried again this often.
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 struct Admin {
-    shared: &'static Shared,
+    process: &'static Process,
+    certificate: Option<Arc<Certificate>>,
+    handler_timeout: Option<Duration>,
     board: Arc<Board>,
     access: Access,
     orders: SyncSender<Order>,
@@ -54,32 +59,36 @@ struct Admin {
 /// Serves for the life of the process, on a socket that listens and does not block.
 pub fn start(
     listener: std::net::TcpListener,
-    shared: &'static Shared,
+    process: &'static Process,
+    settings: &config::Server,
+    certificate: Option<Arc<Certificate>>,
     board: Arc<Board>,
     wake_supervisor: impl Fn() + Send + Sync + 'static,
 ) -> io::Result<Receiver<Order>> {
     let (address, (orders, receiver)) = (listener.local_addr()?, mpsc::sync_channel(ORDERS_MAX));
     let admin: &'static Admin = Box::leak(Box::new(Admin {
-        shared,
+        process,
+        certificate,
+        handler_timeout: settings.handler_timeout,
         board,
-        access: Access::new(address, shared.settings.operating.admin_token.clone()),
+        access: Access::new(address, settings.operating.admin_token.clone()),
         orders,
         wake_supervisor: Box::new(wake_supervisor),
         started: (Instant::now(), SystemTime::now()),
     }));
     let _context = side::handle().enter();
-    tokio::spawn(admin.accept(TcpListener::from_std(listener)?));
+    tokio::spawn(admin.accept(Box::leak(Box::new(Port::new(TcpListener::from_std(listener)?)))));
     tokio::spawn(admin.patrol());
     logging::announce(format_args!("admin on http://{address}"));
     Ok(receiver)
 }
 
 impl Admin {
-    async fn accept(&'static self, listener: TcpListener) {
+    async fn accept(&'static self, port: &'static Port) {
         static PLACES: Semaphore = Semaphore::const_new(CONNECTIONS_MAX);
         let mut refusals = 0u64;
         loop {
-            let Ok((stream, _)) = listener.accept().await else {
+            let Ok(stream) = port.accept().await else {
                 tokio::time::sleep(RETRY_INTERVAL).await;
                 continue;
             };
@@ -94,6 +103,7 @@ impl Admin {
             };
             tokio::spawn(async move {
                 let _ = tokio::time::timeout(REQUEST_TIMEOUT, self.serve(stream)).await;
+                port.refill();
                 drop(place);
             });
         }

@@ -75,8 +75,8 @@ impl Admin {
             return reply;
         }
         match route {
-            Route::Health => reply::verdict(&self.ailments(&self.shared.meters.read())),
-            Route::Readiness => reply::verdict(&self.obstacles(&self.shared.meters.read())),
+            Route::Health => reply::verdict(&self.ailments(&self.process.meters.read())),
+            Route::Readiness => reply::verdict(&self.obstacles(&self.process.meters.read())),
             Route::Metrics => self.metrics(),
             Route::Status => reply::content("application/json", self.status().to_string()),
             Route::File(content_type, text) => reply::content(content_type, text),

@@ -3,14 +3,14 @@
 use std::time::UNIX_EPOCH;
 
 use lapps_net::Traffic;
+use lapps_runtime::meters::{Account, Figures, Histogram};
 use serde_json::{Map, Value, json};
 
 use super::Admin;
-use crate::meters::{Account, Figures, Histogram};
 
 impl Admin {
     pub(super) fn status(&self) -> Value {
-        let (reading, brokers) = (self.shared.meters.read(), self.shared.broker_states());
+        let (reading, brokers) = (self.process.meters.read(), self.process.broker_states());
         let mut total = Account::default();
         for account in reading.services.values() {
             total.figures.add(&account.figures);
@@ -34,7 +34,7 @@ impl Admin {
                 "figures": figures(&worker.figures),
             })
         }));
-        let errors = Vec::from_iter(self.shared.meters.recent_errors().into_iter().map(|error| {
+        let errors = Vec::from_iter(self.process.meters.recent_errors().into_iter().map(|error| {
             let time = error.last_seen.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
             json!({"service": error.service, "text": error.text, "time": time, "count": error.count})
         }));
@@ -42,10 +42,10 @@ impl Admin {
         json!({
             "version": env!("CARGO_PKG_VERSION"),
             "uptime": self.started.0.elapsed().as_secs_f64(),
-            "io": self.shared.backend.to_string(),
+            "io": self.process.platform.backend().to_string(),
             "phase": self.board.phase().name(),
             "obstacles": self.obstacles(&reading),
-            "is_certificate_outdated": self.shared.tls.as_ref().is_some_and(|it| it.is_outdated()),
+            "is_certificate_outdated": self.certificate.as_ref().is_some_and(|it| it.is_outdated()),
             "is_one_application": self.board.is_one_application(),
             "figures": figures(&total.figures),
             "errors": total.errors,

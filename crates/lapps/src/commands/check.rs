@@ -9,8 +9,7 @@ use crate::certificate::Certificate;
 use crate::config::{self, Overrides, Source};
 use crate::diagnostic::Diagnostic;
 use crate::process::SingleThread;
-use crate::service::{self, Launch};
-use crate::worker::Shared;
+use crate::{explain, launch};
 
 pub fn check(path: &Path, flags: &Overrides, alone: SingleThread) -> ExitCode {
     let mut problems = 0;
@@ -22,20 +21,20 @@ pub fn check(path: &Path, flags: &Overrides, alone: SingleThread) -> ExitCode {
     diagnostics.into_iter().for_each(&mut show);
     let Some(config) = config else { return ExitCode::FAILURE };
     Certificate::load(&config.server).err().into_iter().for_each(|error| show(*error));
-    service::export_variables(&config, &alone);
+    launch::export_variables(&config, &alone);
 
     let (order, diagnostics) = config.start_order();
     diagnostics.into_iter().for_each(&mut show);
     // Top-level code that publishes must not reach a cluster.
     let settings = config::Server { broker: None, ..config.server.clone() };
-    let shared = Shared::leak(settings, Backend::Epoll, None);
-    match shared.directory.open() {
+    let runtime = launch::start_runtime(&settings, Backend::Epoll, None);
+    match runtime.process.directory.open() {
         Ok(link) => {
             // Top-level code that sleeps or waits for a queue must not hang the check.
             link.stop_flag.raise();
             let failures =
-                order.iter().filter_map(|name| Launch::new(&config, name).check(shared, link).err());
-            failures.for_each(|error| show(*error));
+                order.iter().filter_map(|name| launch::launch(runtime, &config, name).check(link).err());
+            failures.for_each(|error| show(explain::error(&error)));
         }
         Err(error) => show(Diagnostic::error(format!("cannot load the services: {error}"))),
     }

@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use crate::config::{self, Config, Overrides, Source};
 use crate::diagnostic::Diagnostic;
+use crate::launch;
 use crate::logging::{self, Destination};
 use crate::process::{self, SingleThread};
 use crate::server::{Outcome, Resources, Server};
-use crate::service;
 
 const LOG_FILE: &str = "lapps.log";
 
@@ -42,7 +42,7 @@ fn prepare(
         diagnostics.push(Diagnostic::warning(format!("cannot raise the limit on open files: {error}")));
     }
     let resources = Resources::acquire(&config.server)?;
-    service::export_variables(config, &alone);
+    launch::export_variables(config, &alone);
     if detach {
         alone.detach().map_err(|error| Diagnostic::error(format!("cannot detach: {error}")))?;
     }

@@ -1,9 +1,10 @@
 //! Reads the descriptor of one service.
 
+use lapps_runtime::acl::Acl;
+
+use super::Inherited;
 use super::field::{Field, Table};
-use super::server::Inherited;
 use super::{Kind, Protocol, QUANTITY_MAX, Reactive, Service, THREADS_MAX, headers, keys};
-use crate::acl::Acl;
 use crate::diagnostic::Place;
 
 const DEFAULT_MAX_MESSAGE: usize = 16 << 20;

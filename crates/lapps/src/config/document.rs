@@ -8,8 +8,6 @@ use std::path::{Path, PathBuf};
 use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
 
-use super::field::Table;
-use super::keys::Section;
 use super::syntax;
 use crate::diagnostic::{Diagnostic, Place};
 
@@ -57,11 +55,6 @@ impl Document {
     /// The top-level object. Each call reports what is wrong with the syntax.
     pub fn root(&self) -> Option<Value<'_>> {
         self.text.as_deref().and_then(|text| self.parse(text))
-    }
-
-    /// Hands `reader` the top-level object, which is empty if the file has none.
-    pub fn read<T>(&self, section: &'static Section, reader: impl FnOnce(&Table) -> T) -> T {
-        reader(&Table::root(self, self.root().as_ref(), section))
     }
 
     pub fn exists(&self) -> bool {

@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
+use lapps_runtime::acl::{self, Acl, Policy};
 
 use super::document::Document;
 use super::keys::{self, Section};
-use crate::acl::{self, Acl, Policy};
 use crate::diagnostic::Place;
 
 /// From a millisecond to a year, which can be added to any instant.
@@ -40,6 +40,15 @@ impl<'a> Table<'a> {
     pub fn root(document: &'a Document, value: Option<&'a Value<'a>>, section: &'static Section) -> Self {
         let root = value.map(|value| Field::root(document, value, ""));
         Self::new(document, root.as_ref(), section)
+    }
+
+    /// Hands `reader` the top-level object, which is empty if the file has none.
+    pub fn read_root<T>(
+        document: &Document,
+        section: &'static Section,
+        reader: impl FnOnce(&Table) -> T,
+    ) -> T {
+        reader(&Table::root(document, document.root().as_ref(), section))
     }
 
     pub fn get(&self, key: &str) -> Option<&Field<'a>> {

@@ -1,13 +1,16 @@
 //! Finds the folders and files of an installation.
 
+use std::ffi::OsString;
 use std::path::{self, Path, PathBuf};
 
-use super::Variables;
 use crate::diagnostic::{Diagnostic, Place};
 
 const DEFAULT_HOME: &str = "/opt/lapps";
 const CONF_DIR: &str = "etc/conf";
 pub const APPLICATION_FILE: &str = "app.lua";
+
+/// Looks up an environment variable.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Source {

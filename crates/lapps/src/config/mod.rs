@@ -10,6 +10,7 @@ mod field;
 mod headers;
 mod installation;
 mod keys;
+mod limits;
 mod manifest;
 mod merge;
 mod model;
@@ -21,27 +22,21 @@ mod services;
 mod syntax;
 #[cfg(test)]
 mod tests;
-
-use std::ffi::OsString;
+mod token;
 
 use document::Document;
-use installation::Installation;
+use field::Table;
+use installation::{Installation, Variables};
 pub use installation::{Source, is_servable_folder};
 pub use keys::did_you_mean;
+use limits::{QUANTITY_MAX, THREADS_MAX};
 pub use manifest::Manifest;
 pub use model::*;
-pub use operating::{Operating, TOKEN_VARIABLE, Token, parse_admin};
-pub use overrides::Overrides;
+pub use operating::Operating;
+pub use overrides::{Overrides, parse_admin};
+pub use token::{TOKEN_VARIABLE, Token};
 
 use crate::diagnostic::{Diagnostic, Place};
-
-/// Workers and instances together.
-const THREADS_MAX: usize = 1000;
-/// For sizes and counts that reserve nothing. Every whole number up to here is exact in JSON and in Lua.
-const QUANTITY_MAX: usize = (1 << 53) - 1;
-
-/// Looks up an environment variable.
-type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 /// Gives no configuration if the server cannot start. A fault in a descriptor breaks only that service.
 pub fn load(source: &Source, flags: &Overrides) -> (Option<Config>, Vec<Diagnostic>) {
@@ -58,7 +53,7 @@ fn load_with(source: &Source, flags: &Overrides, variables: Variables) -> (Optio
 
     let ws_json = Document::open(&installation.ws_json);
     let (server, inherited) =
-        ws_json.read(&keys::SERVER, |root| server::read(root, &installation, &overrides));
+        Table::read_root(&ws_json, &keys::SERVER, |root| server::read(root, &installation, &overrides));
     diagnostics.extend(ws_json.into_diagnostics());
     let server_is_sound = !diagnostics.iter().any(Diagnostic::is_error);
 
@@ -66,7 +61,9 @@ fn load_with(source: &Source, flags: &Overrides, variables: Variables) -> (Optio
         Some(file) => Document::new(file, None),
         None => Document::open(&installation.lapps_json),
     };
-    let config = lapps_json.read(&keys::LAPPS, |root| services::read(root, &installation, server, inherited));
+    let config = Table::read_root(&lapps_json, &keys::LAPPS, |root| {
+        services::read(root, &installation, server, inherited)
+    });
     diagnostics.extend(lapps_json.into_diagnostics());
 
     let Some(config) = config else { return (None, diagnostics) };

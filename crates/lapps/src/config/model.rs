@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lapps_hub::BrokerAddress;
+use lapps_runtime::acl::Acl;
 
 use super::Operating;
 use super::installation::APPLICATION_FILE;
-use super::server::Inherited;
-use crate::acl::Acl;
 use crate::diagnostic::Place;
 use crate::logging::LogFormat;
 
@@ -76,8 +75,8 @@ pub struct Server {
     pub auto_save: bool,
     /// The CPU time of an application's handler between two waits.
     pub handler_timeout: Option<Duration>,
-    /// Bytes for each Lua state of an application.
-    pub memory_limit: usize,
+    /// Bytes for each Lua state of an application. By default it depends on the memory that the process may use.
+    pub memory_limit: Option<usize>,
     /// For new code to load, and again for old handlers to finish.
     pub reload_timeout: Duration,
     pub watch: bool,
@@ -173,4 +172,13 @@ pub enum Protocol {
 pub struct BrokenService {
     /// `request_target` without its query.
     pub path: Option<String>,
+}
+
+/// What ws.json sets for every service whose descriptor does not.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Inherited {
+    pub idle_timeout: Option<Duration>,
+    pub max_buffered: usize,
+    /// The `instances` of an application.
+    pub workers: usize,
 }

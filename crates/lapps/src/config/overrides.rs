@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use lapps_runtime::proxies::parse_network;
 use tracing::Level;
 
 use super::address::Address;
-use super::operating::{TOKEN_VARIABLE, Token, parse_admin, parse_drain};
-use super::{Io, THREADS_MAX, Variables};
+use super::field::SECONDS;
+use super::installation::Variables;
+use super::token::{TOKEN_VARIABLE, Token};
+use super::{Io, THREADS_MAX};
 use crate::diagnostic::Diagnostic;
 use crate::logging::LogFormat;
-use crate::proxies::parse_network;
 
 // `load` reads the variables, not clap: they must apply to bare `lapps` too, an empty one counts as unset,
 // and a bad one is reported under its own name.
@@ -146,6 +148,19 @@ pub fn parse_log_format(text: &str) -> Result<LogFormat, String> {
         "json" => Ok(LogFormat::Json),
         _ => Err(r#"it takes "text" or "json""#.into()),
     }
+}
+
+/// A port alone is on loopback, whatever `ip` says.
+pub fn parse_admin(text: &str) -> Result<SocketAddr, String> {
+    let address = text.parse::<Address>().ok().filter(|address| address.ports.len() == 1);
+    let address = address.ok_or("it takes HOST:PORT, [IPV6]:PORT or a port alone, such as 127.0.0.1:5084")?;
+    Ok(address.resolve("127.0.0.1")?[0])
+}
+
+fn parse_drain(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds| *seconds == 0.0 || SECONDS.contains(seconds));
+    let help = || format!("it takes 0 for off, or seconds from {} to {}", SECONDS.start(), SECONDS.end());
+    seconds.map(Duration::from_secs_f64).ok_or_else(help)
 }
 
 fn parse_switch(text: &str) -> Result<bool, String> {

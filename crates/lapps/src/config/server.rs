@@ -14,7 +14,7 @@ use super::address::{self, Address, SOCKETS_MAX};
 use super::field::{Field, Table};
 use super::installation::{Installation, Source, absolute};
 use super::overrides::{Overrides, parse_io, parse_log_format, parse_log_level, parse_name};
-use super::{Client, Io, QUANTITY_MAX, Server, THREADS_MAX, Tls, TlsVersion, keys, operating};
+use super::{Client, Inherited, Io, QUANTITY_MAX, Server, THREADS_MAX, Tls, TlsVersion, keys, operating};
 use crate::diagnostic::Diagnostic;
 
 const DEFAULT_CA: &str = "etc/ssl/certs/localhost.ca.pem";
@@ -26,15 +26,6 @@ const MEMORY_LIMIT_MIN: usize = 4 << 20;
 
 /// A few reads fill less. It also catches a number that was meant as megabytes.
 const BUFFER_BUDGET_MIN: usize = 1 << 20;
-
-/// What ws.json sets for every service whose descriptor does not.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Inherited {
-    pub idle_timeout: Option<Duration>,
-    pub max_buffered: usize,
-    /// The `instances` of an application.
-    pub workers: usize,
-}
 
 pub fn read(root: &Table, installation: &Installation, overrides: &Overrides) -> (Server, Inherited) {
     let (default_host, default_workers) = match installation.source {
@@ -102,9 +93,7 @@ pub fn read(root: &Table, installation: &Installation, overrides: &Overrides) ->
         deploy_timeout: seconds("deploy_timeout", 60),
         auto_save: root.read("lapps_config_auto_save", Field::boolean).unwrap_or(true),
         handler_timeout: seconds_or_off("handler_timeout", 1),
-        memory_limit: root
-            .read("memory_limit", |field| field.whole(MEMORY_LIMIT_MIN..=QUANTITY_MAX))
-            .unwrap_or(1 << 30),
+        memory_limit: root.read("memory_limit", |field| field.whole(MEMORY_LIMIT_MIN..=QUANTITY_MAX)),
         reload_timeout: seconds("reload_timeout", 30),
         watch: overrides.watch.or(root.read("watch", Field::boolean)).unwrap_or(false),
         broker: broker(root, overrides),

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::Inherited;
 use super::field::{Field, Table};
 use super::installation::{APPLICATION_FILE, Installation, absolute};
-use super::server::Inherited;
 use super::{BrokenService, Config, Deployment, Server, descriptor, keys};
 use crate::diagnostic::Place;
 

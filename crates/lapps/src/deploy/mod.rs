@@ -20,7 +20,7 @@ pub use self::watcher::{Change, watch};
 use crate::archive;
 use crate::config::{Config, Manifest, Service};
 use crate::diagnostic::{Diagnostic, Place, cannot};
-use crate::service;
+use crate::launch;
 
 /// A new version of a service. It is unpacked, its descriptor is sound, and its main file compiles.
 pub struct Candidate {
@@ -120,7 +120,7 @@ fn examine(
     let manifest = Manifest::open(&folder, &descriptor, &shown)?;
     manifest.warnings.iter().for_each(Diagnostic::log);
     let service = config.merged_service(&manifest)?;
-    service::compile(&manifest.name, &folder, &shown)?;
+    launch::compile(&manifest.name, &folder, &shown)?;
     files.stage(root, &manifest.name).map_err(cannot("unpack it", archive))?;
     Ok((files, manifest, service))
 }

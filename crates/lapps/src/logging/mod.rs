@@ -16,16 +16,15 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use tracing::field::Field;
-use tracing::{Event, Level, Metadata, Subscriber};
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
-
 pub use escape::Escaping;
 pub use format::LogFormat;
 use format::{Entry, FileFormat, StderrFormat};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use queue::Queue;
+use tracing::field::Field;
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 /// The target of events that occur once per connection, which would flood a terminal.
 const CONNECTIONS: &str = "connections";

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::Server;
-use super::services::Version;
 use super::trial::Trial;
 use crate::config::Config;
 use crate::deploy::{self, Candidate};
@@ -47,7 +46,7 @@ impl Server {
         self.services.stop_all_but(&order);
         let planned = self.planned(&trials);
         for (name, trial) in trials {
-            trial.commit(Version::new(&planned, &name), &mut self.config, &mut self.services);
+            trial.commit(self.services.prepare(&planned, &name), &mut self.config, &mut self.services);
         }
         self.services.publish();
         self.services.names().len() < order.len() || !self.config.broken_services.is_empty()

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use lapps_runtime::Mail;
 use tracing::info;
 
 use super::Server;
-use crate::worker::Mail;
 
 const STEP: Duration = Duration::from_millis(100);
 

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use lapps_runtime::{Arrival, Balancer, Mail, Peer, Process};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use parking_lot::Mutex;
 use socket2::Socket;
 use tracing::{debug, error, info, warn};
 
+use super::headroom::Headroom;
 use super::resources::Port;
-use crate::worker::{Balancer, Mail, Shared, Ticket};
 
 const STOP: Token = Token(usize::MAX);
 
@@ -34,14 +35,19 @@ pub struct Listener {
 
 impl Listener {
     /// Every listener watches every port. The ports close when the last of them stops.
-    pub fn spawn(ports: Arc<[Port]>, workers: Arc<Balancer>, shared: &'static Shared) -> io::Result<Self> {
+    pub fn spawn(
+        ports: Arc<[Port]>,
+        workers: Arc<Balancer>,
+        headroom: Arc<Headroom>,
+        process: &'static Process,
+    ) -> io::Result<Self> {
         let poll = Poll::new()?;
         for (index, port) in ports.iter().enumerate() {
             let descriptor = port.socket.as_raw_fd();
             poll.registry().register(&mut SourceFd(&descriptor), Token(index), Interest::READABLE)?;
         }
         let waker = Waker::new(poll.registry(), STOP)?;
-        let acceptor = Acceptor { ports, workers, shared };
+        let acceptor = Acceptor { ports, workers, headroom, process };
         let thread = thread::Builder::new().name("listener".into()).spawn(move || {
             // Or each new client would interrupt a worker that shares this CPU.
             crate::process::stop_preempting();
@@ -62,7 +68,8 @@ impl Listener {
 struct Acceptor {
     ports: Arc<[Port]>,
     workers: Arc<Balancer>,
-    shared: &'static Shared,
+    headroom: Arc<Headroom>,
+    process: &'static Process,
 }
 
 impl Acceptor {
@@ -99,7 +106,7 @@ impl Acceptor {
     /// Returns whether more clients may be waiting.
     fn accept_some(&self, port: usize) -> io::Result<bool> {
         for _ in 0..ACCEPTS_MAX {
-            match self.ports[port].socket.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) {
+            match self.headroom.accept(&self.ports[port].socket) {
                 Ok((socket, peer)) => {
                     peer.as_socket().into_iter().zip([socket]).for_each(|it| self.admit(it))
                 }
@@ -113,19 +120,21 @@ impl Acceptor {
 
     fn admit(&self, (peer, socket): (SocketAddr, Socket)) {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-        let settings = &self.shared.settings;
+        let settings = &self.process.settings;
         // The clients of a proxy are judged at each request.
-        if !settings.acl.admits(peer.ip()) && !settings.operating.proxies.trusts(peer.ip()) {
+        if !settings.acl.admits(peer.ip()) && !settings.proxies.trusts(peer.ip()) {
             return info!(target: "connections", "refused {peer}: the server's ACL");
         }
-        let Some(admission) = self.shared.capacity.admit() else {
+        let Some(admission) = self.process.capacity.admit() else {
             return debug!("closed {peer} without an answer: too many are waiting for their 503");
         };
-        let seat = self.workers.choose();
-        let worker = seat.link();
+        let (worker, seat) = self.workers.choose();
         let (descriptor, number) = (socket.as_raw_fd(), worker.number());
         info!(target: "connections", "accepted {peer} on descriptor {descriptor}, worker {number}");
-        worker.post(Mail::Accepted(socket.into(), Ticket { peer, admission, seat: Some(seat) }));
+        worker.post(Mail::Arrival(Arrival::Accepted(
+            socket.into(),
+            Peer { address: peer, admission, seat: Some(seat) },
+        )));
     }
 
     fn note_failure(&self, error: &io::Error) {

@@ -3,6 +3,7 @@
 mod control;
 mod deployments;
 mod drain;
+mod headroom;
 mod listener;
 mod resources;
 mod services;
@@ -19,19 +20,20 @@ use std::thread;
 use std::time::Instant;
 
 use lapps_proto::close;
+use lapps_runtime::{Balancer, Link, Process, serve_handshakes};
 
+use self::headroom::Headroom;
 use self::listener::Listener;
 use self::resources::Port;
 pub use self::resources::Resources;
 use self::services::Services;
 use self::threads::Halt;
 use crate::admin::{self, Board, Order, Phase};
+use crate::certificate::Certificate;
 use crate::config::Config;
 use crate::deploy::{self, Change, Inbox};
 use crate::diagnostic::Diagnostic;
-use crate::meters::Role;
-use crate::worker::{Balancer, Link, Shared, Worker};
-use crate::{logging, process};
+use crate::{launch, logging, process};
 
 pub enum Outcome {
     Stopped,
@@ -40,7 +42,8 @@ pub enum Outcome {
 
 pub struct Server {
     config: Config,
-    shared: &'static Shared,
+    process: &'static Process,
+    certificate: Option<Arc<Certificate>>,
     services: Services,
     inbox: Inbox,
     workers: Vec<&'static Link>,
@@ -60,11 +63,21 @@ impl Server {
                 logging::announce(format_args!("using {backend}, as io_uring is refused: {error}"))
             }
         }
-        let shared = Shared::leak(config.server.clone(), backend, tls);
-        let (services, inbox) = (Services::new(shared, &config), Inbox::default());
+        let runtime = launch::start_runtime(&config.server, backend, tls.as_deref());
+        let (services, inbox) = (Services::new(runtime, &config), Inbox::default());
         let (board, workers, listeners) =
             (Board::new(config.sole_application.is_some()), Vec::new(), Vec::new());
-        let mut server = Self { config, shared, services, inbox, workers, listeners, board, orders: None };
+        let mut server = Self {
+            config,
+            process: runtime.process,
+            certificate: tls,
+            services,
+            inbox,
+            workers,
+            listeners,
+            board,
+            orders: None,
+        };
         let outcome = match server.start(ports, admin, needs_a_service).and_then(|()| server.serve()) {
             Ok(()) | Err(Halt::Signal) => Outcome::Stopped,
             Err(Halt::Failed(error)) => {
@@ -87,9 +100,20 @@ impl Server {
     ) -> Result<(), Halt> {
         self.services.threads.watch_signals().map_err(|error| fatal("signals", &error))?;
         let (board, waker) = (self.board.clone(), self.services.threads.waker());
-        let orders = admin.map(|listener| admin::start(listener, self.shared, board, waker)).transpose();
+        let orders = admin
+            .map(|listener| {
+                admin::start(
+                    listener,
+                    self.process,
+                    &self.config.server,
+                    self.certificate.clone(),
+                    board,
+                    waker,
+                )
+            })
+            .transpose();
         self.orders = orders.map_err(|error| fatal("the admin port", &error))?;
-        if let Some(certificate) = &self.shared.tls {
+        if let Some(certificate) = self.certificate.clone() {
             certificate.keep_renewed().map_err(|error| fatal("the certificate's watcher", &error))?;
         }
         let any_has_failed = self.start_services();
@@ -105,7 +129,7 @@ impl Server {
             self.listen(ports)?;
         }
         self.board.set_phase(Phase::Serving);
-        let scheme = if self.shared.tls.is_some() { "wss" } else { "ws" };
+        let scheme = if self.certificate.is_some() { "wss" } else { "ws" };
         addresses
             .iter()
             .for_each(|address| logging::announce(format_args!("listening on {scheme}://{address}")));
@@ -141,24 +165,22 @@ impl Server {
     }
 
     fn listen(&mut self, ports: Vec<Port>) -> Result<(), Halt> {
-        let (shared, settings) = (self.shared, &self.shared.settings);
+        let (process, settings) = (self.process, &self.config.server);
         // An application that is alone takes its connections from the listeners.
         let is_alone = self.config.sole_application.is_some();
         for _ in 0..if is_alone { 0 } else { settings.workers } {
             self.services.threads.start("worker", &mut self.workers, None, move |link, started| {
-                let worker = Worker::new(shared, link, "worker", Role::Handshakes)?;
-                started();
-                worker.serve_handshakes();
-                Ok(())
+                serve_handshakes(process, link, started)
             })?;
         }
         ports.iter().try_for_each(Port::listen).map_err(Halt::Failed)?;
         let ports: Arc<[Port]> = ports.into();
         let workers = if is_alone { self.services.links() } else { self.workers.clone() };
         let workers = Arc::new(Balancer::new(workers, settings.connection_weight));
+        let headroom = Arc::new(Headroom::new());
         // Each is woken for every connection, so more of them than CPUs could only slow each other.
         for _ in 0..settings.listeners.min(thread::available_parallelism().map_or(1, NonZero::get)) {
-            let listener = Listener::spawn(ports.clone(), workers.clone(), shared);
+            let listener = Listener::spawn(ports.clone(), workers.clone(), headroom.clone(), process);
             self.listeners.push(listener.map_err(|error| fatal("a listener", &error))?);
         }
         Ok(())
@@ -167,7 +189,7 @@ impl Server {
     /// In the order in which a connection travels, so that none arrives at a thread that has ended. Returns whether
     /// every thread has.
     fn stop(&mut self) -> bool {
-        let span = self.shared.settings.operating.drain;
+        let span = self.config.server.operating.drain;
         let drains =
             !span.is_zero() && self.board.phase() == Phase::Serving && self.services.threads.is_terminated();
         self.board.set_phase(if drains { Phase::Draining } else { Phase::Stopping });
@@ -184,7 +206,7 @@ impl Server {
             self.services.threads.wait(Some(deadline));
         }
         self.services.shut_down(order, deadline);
-        self.shared.leave_cluster();
+        self.process.leave_cluster();
         self.services.threads.have_all_ended()
     }
 }

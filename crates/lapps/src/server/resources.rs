@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 
 use lapps_net::Backend;
 use socket2::{Domain, Socket, Type};
@@ -17,7 +18,7 @@ pub struct Resources {
     pub backend: Backend,
     /// Why `auto` did not choose io_uring.
     pub uring_refusal: Option<io::Error>,
-    pub tls: Option<Certificate>,
+    pub tls: Option<Arc<Certificate>>,
     pub ports: Vec<Port>,
     /// It listens already, so that no other port can share its address.
     pub admin: Option<TcpListener>,

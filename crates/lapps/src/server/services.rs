@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use lapps_lua::Detour;
 use lapps_proto::close;
+use lapps_runtime::{Application, Launch, Link, Route, RouteTable, Runtime, Stop};
 use tracing::{info, warn};
 
 use super::threads::{Halt, Threads};
@@ -14,14 +15,13 @@ use crate::admin::State;
 use crate::config::{Config, Kind, Protocol};
 use crate::deploy::Transaction;
 use crate::diagnostic::Diagnostic;
-use crate::service::Launch;
-use crate::worker::{Application, Link, Route, RouteTable, Shared, Stop};
+use crate::{launch, platform};
 
 pub struct Services {
     pub threads: Threads,
-    shared: &'static Shared,
+    runtime: Runtime,
     /// In the order in which they started.
-    running: Vec<Version>,
+    running: Vec<Instances>,
     retiring: Vec<Retiring>,
     /// The path of each service that has failed or was stopped, and whether it is a mount, by its name.
     down: BTreeMap<String, (String, bool)>,
@@ -30,7 +30,7 @@ pub struct Services {
 }
 
 /// The instances that were started together from one service's files.
-pub struct Version {
+pub struct Instances {
     name: String,
     launch: Arc<Launch>,
     links: Vec<&'static Link>,
@@ -38,33 +38,30 @@ pub struct Version {
 }
 
 struct Retiring {
-    version: Version,
+    version: Instances,
     deadline: Instant,
     /// Kept for as long as it may read them.
     _files: Option<Rc<Transaction>>,
 }
 
-impl Version {
-    pub fn new(config: &Config, name: &str) -> Self {
-        Self {
-            name: name.into(),
-            launch: Arc::new(Launch::new(config, name)),
-            links: Vec::new(),
-            route: None,
-        }
-    }
-
+impl Instances {
     pub fn detour(&self) -> &Detour {
         self.launch.detour()
     }
 }
 
 impl Services {
-    pub fn new(shared: &'static Shared, config: &Config) -> Self {
+    pub fn new(runtime: Runtime, config: &Config) -> Self {
         let broken = config.broken_services.iter();
         let down = broken.filter_map(|(name, it)| Some((name.clone(), (it.path.clone()?, false)))).collect();
         let (running, retiring, failed) = Default::default();
-        Self { threads: Threads::new(shared), shared, running, retiring, down, failed }
+        Self { threads: Threads::new(runtime.process), runtime, running, retiring, down, failed }
+    }
+
+    /// None of them runs until [`Self::load`].
+    pub fn prepare(&self, config: &Config, name: &str) -> Instances {
+        let launch = Arc::new(launch::launch(self.runtime, config, name));
+        Instances { name: name.into(), launch, links: Vec::new(), route: None }
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -72,7 +69,7 @@ impl Services {
     }
 
     pub fn detours(&self) -> impl Iterator<Item = &Detour> {
-        self.running.iter().map(Version::detour)
+        self.running.iter().map(Instances::detour)
     }
 
     /// With the number of its instances that run.
@@ -88,7 +85,7 @@ impl Services {
     }
 
     pub fn application(&self, name: &str) -> Option<Arc<Application>> {
-        self.find(name)?.route.as_ref()?.application.clone()
+        self.find(name).filter(|it| it.route.is_some())?.launch.application().cloned()
     }
 
     pub fn is_retiring(&self, name: &str) -> bool {
@@ -96,7 +93,7 @@ impl Services {
     }
 
     pub fn spare_threads(&self) -> usize {
-        self.shared.directory.vacancies()
+        self.runtime.process.directory.vacancies()
     }
 
     /// For a service that is not running. A failure is logged.
@@ -111,7 +108,7 @@ impl Services {
         name: &str,
         patience: Option<Duration>,
     ) -> Result<(), Box<Diagnostic>> {
-        let mut version = Version::new(config, name);
+        let mut version = self.prepare(config, name);
         let Err(halt) = self.load(&mut version, config, patience) else {
             self.admit(version, None);
             return Ok(());
@@ -126,7 +123,7 @@ impl Services {
         let Halt::Failed(error) = halt else {
             return Err(Diagnostic::error("the server is stopping").into());
         };
-        self.shared.meters.report(name, &error);
+        platform::report(&self.runtime.process.meters, name, &error);
         Err(error)
     }
 
@@ -135,7 +132,7 @@ impl Services {
         self.failed.remove(name);
         let Some(version) = self.remove(name) else { return };
         if let Some(route) = &version.route {
-            self.down.insert(name.into(), (route.service.path.clone(), route.application.is_some()));
+            self.down.insert(name.into(), (route.endpoint.path.clone(), route.is_mount()));
         }
         self.publish();
         self.retire(version, close::GOING_AWAY, None);
@@ -144,25 +141,25 @@ impl Services {
     /// Instance after instance, through `onStart` but not into `init`. The version must be admitted or retired next.
     pub fn load(
         &mut self,
-        version: &mut Version,
+        version: &mut Instances,
         config: &Config,
         patience: Option<Duration>,
     ) -> Result<(), Halt> {
-        let (shared, service) = (self.shared, &config.services[&version.name]);
+        let service = &config.services[&version.name];
         for _ in 0..service.instances {
             let launch = version.launch.clone();
-            let body = move |link, started: &dyn Fn()| launch.run(shared, link, started);
+            let body = move |link, started: &dyn Fn()| launch.run(link, started);
             self.threads.start(&version.name, &mut version.links, patience, body)?;
         }
         if let (Kind::Reactive(reactive), 1..) = (&service.kind, service.instances) {
-            let (application, links) = (version.launch.application.clone(), version.links.clone());
-            version.route = Some(Arc::new(Route::new(reactive, application, links, &shared.settings)));
+            version.route =
+                Some(version.launch.route(&launch::endpoint(reactive), version.links.clone()).into());
         }
         Ok(())
     }
 
     /// If it replaces a version, the routes switch, and that one retires with `old_files`.
-    pub fn admit(&mut self, version: Version, old_files: Option<Rc<Transaction>>) {
+    pub fn admit(&mut self, version: Instances, old_files: Option<Rc<Transaction>>) {
         let old = self.remove(&version.name);
         self.down.remove(&version.name);
         self.failed.remove(&version.name);
@@ -185,7 +182,7 @@ impl Services {
     }
 
     /// Tells its instances to stop. Nothing may route new connections to them.
-    pub fn retire(&mut self, version: Version, code: u16, files: Option<Rc<Transaction>>) {
+    pub fn retire(&mut self, version: Instances, code: u16, files: Option<Rc<Transaction>>) {
         let (order, deadline) = self.stop_order(code);
         self.retire_by(version, order, deadline, files);
     }
@@ -195,9 +192,9 @@ impl Services {
         let mut table = RouteTable::default();
         self.down.values().for_each(|(path, is_mount)| table.insert(path, *is_mount, None));
         for route in self.running.iter().filter_map(|version| version.route.as_ref()) {
-            table.insert(&route.service.path, route.application.is_some(), Some(route.clone()));
+            table.insert(&route.endpoint.path, route.is_mount(), Some(route.clone()));
         }
-        self.shared.routes.replace(table);
+        self.runtime.process.routes.replace(table);
     }
 
     /// Those of every service that runs.
@@ -211,12 +208,15 @@ impl Services {
     }
 
     pub fn reload_applications(&self) {
-        self.running.iter().flat_map(|version| &version.launch.application).for_each(Application::reload);
+        self.running
+            .iter()
+            .filter_map(|it| it.launch.application())
+            .for_each(|application| application.reload());
     }
 
     /// The other running services with this one's path.
-    pub fn rivals<'a>(&'a self, version: &'a Version) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let path = |version: &'a Version| version.route.as_ref().map(|route| route.service.path.as_str());
+    pub fn rivals<'a>(&'a self, version: &'a Instances) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let path = |version: &'a Instances| version.route.as_ref().map(|route| route.endpoint.path.as_str());
         let rivals =
             self.running.iter().filter(move |it| it.name != version.name && path(it) == path(version));
         rivals.filter_map(move |rival| Some((rival.name.as_str(), path(rival)?)))
@@ -245,10 +245,13 @@ impl Services {
         self.retiring.iter().map(|it| it.deadline).min()
     }
 
-    /// Peers get half of the time to answer, and services the rest for their callbacks.
+    /// Peers get half of the time to answer, and services the rest for their callbacks. An application's handlers get
+    /// nearly all of it, less what its worker needs to tell their clients and to end.
     pub fn stop_order(&self, code: u16) -> (Stop, Instant) {
-        let (now, timeout) = (Instant::now(), self.shared.settings.shutdown_timeout);
-        (Stop { code, drop_peers_at: now + timeout / 2 }, now + timeout)
+        let (now, timeout) = (Instant::now(), self.runtime.process.settings.shutdown_timeout);
+        let [drop_peers_at, cut_work_at, cut_off_at] =
+            [0.5, 0.9, 0.95].map(|share| now + timeout.mul_f64(share));
+        (Stop { code, drop_peers_at, cut_work_at, cut_off_at }, now + timeout)
     }
 
     pub fn shut_down(&mut self, order: Stop, deadline: Instant) {
@@ -263,20 +266,15 @@ impl Services {
     /// Takes instances whose threads have ended unbidden out of their routes, and frees what was sent to them.
     fn part_with_ended_instances(&mut self) {
         let mut ended = Vec::new();
-        for Version { name, links, route, .. } in &mut self.running {
+        for Instances { name, launch, links, route } in &mut self.running {
             let has_ended = |link: &mut &Link| self.threads.have_ended(&[link]);
             let Some(old) = route.take_if(|_| links.iter_mut().any(has_ended)) else { continue };
             ended.extend(links.extract_if(.., has_ended));
             warn!("an instance of `{name}` has ended; instances left: {}", links.len());
             if links.is_empty() {
-                self.down.insert(name.clone(), (old.service.path.clone(), old.application.is_some()));
+                self.down.insert(name.clone(), (old.endpoint.path.clone(), old.is_mount()));
             } else {
-                *route = Some(Arc::new(Route::new(
-                    &old.service,
-                    old.application.clone(),
-                    links.clone(),
-                    &self.shared.settings,
-                )));
+                *route = Some(launch.route(&old.endpoint, links.clone()).into());
             }
         }
         if !ended.is_empty() {
@@ -285,17 +283,17 @@ impl Services {
         }
     }
 
-    fn find(&self, name: &str) -> Option<&Version> {
+    fn find(&self, name: &str) -> Option<&Instances> {
         self.running.iter().find(|version| version.name == name)
     }
 
-    fn remove(&mut self, name: &str) -> Option<Version> {
+    fn remove(&mut self, name: &str) -> Option<Instances> {
         self.running.extract_if(.., |version| version.name == name).next()
     }
 
     fn retire_by(
         &mut self,
-        version: Version,
+        version: Instances,
         order: Stop,
         deadline: Instant,
         files: Option<Rc<Transaction>>,

@@ -7,9 +7,11 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use lapps_runtime::{Error, Link, Process};
+
 use super::{signals, stack};
 use crate::diagnostic::Diagnostic;
-use crate::worker::{Link, Shared};
+use crate::explain;
 
 enum Notice {
     /// There is a signal, or a file in the deploy folder.
@@ -26,7 +28,7 @@ pub enum Halt {
 }
 
 pub struct Threads {
-    shared: &'static Shared,
+    process: &'static Process,
     sender: Sender<Notice>,
     notices: Receiver<Notice>,
     /// By the number of the link.
@@ -44,10 +46,10 @@ struct Thread {
 }
 
 impl Threads {
-    pub fn new(shared: &'static Shared) -> Self {
+    pub fn new(process: &'static Process) -> Self {
         let (sender, notices) = mpsc::channel();
         Self {
-            shared,
+            process,
             sender,
             notices,
             running: BTreeMap::new(),
@@ -98,7 +100,7 @@ impl Threads {
         name: &str,
         links: &mut Vec<&'static Link>,
         patience: Option<Duration>,
-        body: impl FnOnce(&'static Link, &dyn Fn()) -> Result<(), Box<Diagnostic>> + Send + 'static,
+        body: impl FnOnce(&'static Link, &dyn Fn()) -> Result<(), Box<Error>> + Send + 'static,
     ) -> Result<(), Halt> {
         let link = self.spawn(name, body).map_err(|error| {
             let help =
@@ -154,7 +156,7 @@ impl Threads {
         for link in links {
             match self.running.get_mut(&link.number()) {
                 Some(thread) => thread.is_released = true,
-                None => self.shared.directory.close(link),
+                None => self.process.directory.close(link),
             }
         }
     }
@@ -162,19 +164,19 @@ impl Threads {
     fn spawn(
         &mut self,
         name: &str,
-        body: impl FnOnce(&'static Link, &dyn Fn()) -> Result<(), Box<Diagnostic>> + Send + 'static,
+        body: impl FnOnce(&'static Link, &dyn Fn()) -> Result<(), Box<Error>> + Send + 'static,
     ) -> io::Result<&'static Link> {
-        let link = self.shared.directory.open()?;
+        let link = self.process.directory.open()?;
         let (number, sender) = (link.number(), self.sender.clone());
         let spawned = thread::Builder::new().name(name.into()).stack_size(stack::bytes()).spawn(move || {
             // The supervisor outlives these threads, unless the process is ending.
             let tell = |notice| drop(sender.send(notice));
             if let Err(error) = body(link, &|| tell(Notice::Started(number))) {
-                tell(Notice::Failed(number, error));
+                tell(Notice::Failed(number, explain::error(&error).into()));
             }
             tell(Notice::Ended(number));
         });
-        spawned.inspect_err(|_| self.shared.directory.close(link))?;
+        spawned.inspect_err(|_| self.process.directory.close(link))?;
         self.running.insert(number, Thread { link, is_released: false });
         Ok(link)
     }
@@ -189,7 +191,7 @@ impl Threads {
         if let Notice::Ended(number) = notice
             && let Some(Thread { link, is_released: true }) = self.running.remove(&number)
         {
-            self.shared.directory.close(link);
+            self.process.directory.close(link);
         }
         Some(notice)
     }

@@ -10,7 +10,7 @@ use lapps_lua::{Detour, Move};
 use lapps_proto::close;
 use tracing::warn;
 
-use super::services::{Services, Version};
+use super::services::{Instances, Services};
 use super::threads::Halt;
 use crate::config::Config;
 use crate::deploy::Candidate;
@@ -39,7 +39,7 @@ impl Trial {
 
     /// Starts the new version as `planned` has it, and commits if that succeeds. Returns whether it has.
     pub fn run(self, planned: &Config, config: &mut Config, services: &mut Services) -> bool {
-        let mut version = Version::new(planned, &self.0.name);
+        let mut version = services.prepare(planned, &self.0.name);
         match services.load(&mut version, planned, Some(planned.server.deploy_timeout)) {
             Ok(()) => self.commit(version, config, services),
             Err(Halt::Failed(error)) => self.undo(version, &[*error], services),
@@ -47,7 +47,7 @@ impl Trial {
         }
     }
 
-    pub fn commit(self, version: Version, config: &mut Config, services: &mut Services) -> bool {
+    pub fn commit(self, version: Instances, config: &mut Config, services: &mut Services) -> bool {
         if let Err(faults) = self.0.commit(config) {
             return self.undo(version, &faults, services);
         }
@@ -67,7 +67,7 @@ impl Trial {
     }
 
     /// With no faults the archive is not to blame.
-    fn undo(self, version: Version, faults: &[Diagnostic], services: &mut Services) -> bool {
+    fn undo(self, version: Instances, faults: &[Diagnostic], services: &mut Services) -> bool {
         let Self(candidate) = self;
         let files = candidate.files.clone();
         let own = (version.detour(), Some(Move { from: files.folder(), to: files.other() }));

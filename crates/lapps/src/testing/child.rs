@@ -15,9 +15,12 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_pro
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tempfile::NamedTempFile;
 
-use super::Result;
+use super::error::Result;
 use crate::diagnostic::{Diagnostic, cannot};
 use crate::process;
+
+/// For a process to load its application.
+pub const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);

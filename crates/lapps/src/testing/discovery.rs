@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::Result;
+use super::error::Result;
 use crate::config::is_servable_folder;
 use crate::diagnostic::{Diagnostic, Place, cannot};
 

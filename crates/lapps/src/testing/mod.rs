@@ -4,6 +4,7 @@
 
 mod child;
 mod discovery;
+mod error;
 mod report;
 mod runner;
 
@@ -11,18 +12,13 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use self::child::{Child, Heard};
+use self::child::{Child, Heard, START_TIMEOUT};
 use self::discovery::Suite;
+use self::error::Result;
 use self::report::Report;
 use self::runner::Runner;
 use crate::config::{self, Overrides, Source};
 use crate::diagnostic::{Diagnostic, Place, cannot};
-
-/// For a process to load its application.
-const START_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Anything that ends the whole run.
-type Result<T> = std::result::Result<T, Box<Diagnostic>>;
 
 /// `timeout` is for each test.
 pub fn test(path: &Path, timeout: Duration) -> ExitCode {

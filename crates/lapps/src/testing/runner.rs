@@ -8,9 +8,9 @@ use std::{env, fs, io};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::child::{self, Child, Heard};
+use super::child::{self, Child, Heard, START_TIMEOUT};
+use super::error::Result;
 use super::report::Report;
-use super::{Result, START_TIMEOUT};
 use crate::config::Config;
 use crate::diagnostic::cannot;
 

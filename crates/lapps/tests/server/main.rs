@@ -38,6 +38,7 @@ mod random;
 mod reactors;
 mod rpc;
 mod rpc_examples;
+mod runtime;
 mod services;
 mod settings;
 mod shutdown;

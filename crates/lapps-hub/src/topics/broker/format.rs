@@ -143,5 +143,10 @@ fn text(bytes: &[u8]) -> Option<Arc<str>> {
 }
 
 fn user(text: &[u8]) -> Option<User> {
-    User::of(json::decode(text).ok()?)
+    let user = User::of(json::decode(text).ok()?)?;
+    if user.fits() {
+        return Some(user);
+    }
+    tracing::warn!("the `info` of a user on another node is nested too deep, and is left out");
+    user.without_info()
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use lapps_runtime::acl::{Acl, Policy, parse_entry};
 use tracing::Level;
 
 use super::*;
-use crate::acl::{Acl, Policy, parse_entry};
 
 fn sockets(server: &Server) -> String {
     server.listen.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
@@ -40,7 +40,7 @@ fn defaults_depend_on_the_command_and_on_whether_there_is_a_file() {
         deploy_timeout: Duration::from_secs(60),
         auto_save: true,
         handler_timeout: Some(Duration::from_secs(1)),
-        memory_limit: 1 << 30,
+        memory_limit: None,
         reload_timeout: Duration::from_secs(30),
         watch: false,
         broker: None,
@@ -103,7 +103,7 @@ fn every_key_is_read_and_those_of_lapps_are_silent() {
         deploy_timeout: Duration::from_secs(60),
         auto_save: true,
         handler_timeout: Some(Duration::from_secs(1)),
-        memory_limit: 1 << 30,
+        memory_limit: None,
         reload_timeout: Duration::from_secs(30),
         watch: false,
         broker: None,

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use lapps_runtime::acl::{Acl, Policy};
+
 use super::*;
-use crate::acl::{Acl, Policy};
 use crate::config::services::SERVICES_MAX;
 
 const RAW: &str = r#""request_target": "/chat?v=1", "protocol": "raw""#;

@@ -1,9 +1,6 @@
 //! permessage-deflate (RFC 7692), and the Autobahn suite against an application.
 
-use std::io::Read;
-
-use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress};
-
+use super::harness::deflate::{OFFER, deflated, receive_inflated};
 use super::harness::*;
 use crate::autobahn::{CORE, run_cases};
 
@@ -13,29 +10,6 @@ const SOURCE: &str = "
     app.ws('/plain', echo)
     app.ws('/echo', {compress = true, message = echo})
     app.ws('/short', {compress = true, max_message = 10000, message = echo})";
-
-const OFFER: &str = "Sec-WebSocket-Extensions: permessage-deflate; client_max_window_bits\r\n";
-const COMPRESSED: u8 = 0x40;
-const TAIL: [u8; 4] = [0, 0, 0xff, 0xff];
-
-fn deflated(payload: &[u8]) -> Frame {
-    let mut bytes = Vec::with_capacity(payload.len() + 100);
-    Compress::new(Compression::best(), false).compress_vec(payload, &mut bytes, FlushCompress::Sync).unwrap();
-    Frame::new(TEXT | COMPRESSED, bytes.strip_suffix(&TAIL).unwrap())
-}
-
-/// Of a short compressed frame. A new decompressor shows that it needs no earlier message.
-#[track_caller]
-fn receive_inflated(client: &mut Client) -> Vec<u8> {
-    let mut header = [0; 2];
-    client.input().read_exact(&mut header).unwrap();
-    assert!(header[0] == 0x80 | COMPRESSED | TEXT && header[1] < 126, "{header:x?}");
-    let (mut bytes, mut payload) = (vec![0; header[1].into()], Vec::with_capacity(MIB));
-    client.input().read_exact(&mut bytes).unwrap();
-    bytes.extend(TAIL);
-    Decompress::new(false).decompress_vec(&bytes, &mut payload, FlushDecompress::Sync).unwrap();
-    payload
-}
 
 fn it_is_agreed_only_where_asked_for(io: Io) {
     let mut server = serve(io, SOURCE);

@@ -75,7 +75,7 @@ fn the_request_is_decoded(io: Io) {
 }
 
 fn results_become_responses(io: Io) {
-    let server = serve(io, RETURNING);
+    let mut server = serve(io, RETURNING);
     let mut client = server.dial();
     let mut run = |code: &str| client.ask(post("/return", code));
     run("return 'é'").says("é").has("Content-Type", "text/plain; charset=utf-8");
@@ -92,6 +92,7 @@ fn results_become_responses(io: Io) {
     let refusal = run("app.fail(422, 'no good', {field = 'name'})");
     let error = json!({"code": 422, "message": "no good", "data": {"field": "name"}});
     assert_eq!(refusal.is(422).json(), json!({"error": error}));
+    server.stop();
     assert!(!server.stderr().contains("no good"));
 }
 

@@ -100,7 +100,8 @@ fn a_socket_ends_with_its_task(io: Io) {
     third.read().unwrap();
     server.stop();
     expect_close(&mut third, 1001);
-    assert_eq!(server.stderr().matches("the task `feed`").count(), 1, "{}", server.stderr());
+    assert_eq!(server.stderr().matches("in the task `feed`").count(), 1, "{}", server.stderr());
+    assert_mentions(&server.stderr(), &["the stop ends the task `feed`"]);
 }
 
 fn a_socket_ends_with_its_state(io: Io) {

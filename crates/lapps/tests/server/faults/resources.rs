@@ -28,7 +28,7 @@ fn running_out_of_descriptors(io: Io) {
         with_healthy_client(server.address, "/probe", || {
             for window in [Duration::from_millis(400), Duration::ZERO] {
                 let (crowd, mut last) = ([(); 100].map(|()| server.dial()), server.dial());
-                wait_until("the descriptors to run out", || server.descriptors() >= 64);
+                wait_until("the descriptors to run out", || server.descriptors() >= 56);
                 server.wait_for_stderr("open files");
                 let (start, before) = (Instant::now(), listeners_time(&server));
                 wait_until("the end of the measurement", || start.elapsed() >= window);

@@ -5,6 +5,7 @@ use super::*;
 on_both_reactors!(
     readiness_follows_the_broker,
     it_is_alive_but_not_ready_while_it_starts,
+    probes_and_reloads_work_when_clients_take_every_descriptor,
     a_stuck_application_fails_and_a_blocked_service_does_not
 );
 
@@ -50,6 +51,23 @@ fn a_stuck_application_fails_and_a_blocked_service_does_not(io: Io) {
     assert_eq!(admin.get("/readyz").0, 200);
     server.unblock();
     blocked.assert_served();
+}
+
+fn probes_and_reloads_work_when_clients_take_every_descriptor(io: Io) {
+    let home = Installation::empty(io).application(ECHO);
+    let mut command = home.run_under_ulimit("-n 256");
+    let mut server = home.launch(command.args(ADMIN));
+    let (admin, mut early) = (Admin::of(&server), server.connect("/echo"));
+    let _crowd = [(); 300].map(|()| server.dial());
+    server.wait_for_stderr("new connections must wait");
+    for _ in 0..50 {
+        assert_eq!((admin.get("/healthz").0, admin.get("/metrics").0), (200, 200));
+    }
+    let source = "require('lapps').ws('/echo', function(conn) conn:send('new') end)";
+    std::fs::write(server.home.path("site/app.lua"), source).unwrap();
+    server.signal(Signal::HUP);
+    server.wait_for_stderr("reloaded `");
+    early.send(&Frame::text("")).expect(&Frame::text("new"));
 }
 
 fn readiness_follows_the_broker(io: Io) {

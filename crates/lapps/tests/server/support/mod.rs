@@ -1,6 +1,7 @@
 //! What the tests share: temporary installations, running servers, and clients.
 
 mod client;
+pub mod deflate;
 mod documents;
 mod frame;
 mod http;

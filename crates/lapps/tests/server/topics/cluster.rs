@@ -100,11 +100,12 @@ fn the_broker_may_want_tls_and_a_password(io: Io) {
         ("se%2Fcret", "leaf.pem", "certificate"),
     ] {
         let url = format!("rediss://:{password}@localhost:{port}");
-        let server =
+        let mut server =
             home(io).start_with(|it| it.env("LAPPS_BROKER", url).env("SSL_CERT_FILE", identity.path(root)));
         server.wait_for_stderr(outcome);
         let published = Rpc::to(&server, "ann").call("run", json!(["app.publish('a', 'x')"]));
         assert_eq!(published.is_ok(), outcome == "has joined");
+        server.stop();
         assert!(!server.stderr().contains(password));
     }
     let home = home(io);
@@ -137,8 +138,9 @@ fn the_documented_user_has_enough_rights(io: Io) {
         // Without a password it is still that user, and not `default`, who may do anything.
         redis.call(&["ACL", "SETUSER", "lapps", "resetchannels", "nopass"]);
         let url = url.replace(":PASSWORD", "");
-        let server = home(io).start_with(|command| command.args(["--broker", &url]));
+        let mut server = home(io).start_with(|command| command.args(["--broker", &url]));
         server.wait_for_stderr("permissions to access");
+        server.stop();
         assert!(!server.stderr().contains("has joined"));
     }
 }

@@ -5,6 +5,7 @@ use super::*;
 on_both_reactors!(
     the_example_in_the_docs_works,
     a_user_counts_once,
+    an_info_that_is_too_deep_is_refused_and_harms_no_other,
     a_storm_of_joins_leaves_everyone_with_the_same_list
 );
 
@@ -30,6 +31,28 @@ fn a_user_counts_once(io: Io) {
         assert_eq!(ann.next(), change(json!([]), json!(["bob"])));
         assert_eq!(ann.present("room:empty"), [""; 0]);
         raw.send(&Frame::text("conn:send('no presence here')")).expect(&Frame::text("no presence here"));
+    });
+}
+
+fn an_info_that_is_too_deep_is_refused_and_harms_no_other(io: Io) {
+    alone_and_joined(io, |server| {
+        let [mut ann, mut bob, mut deep] = ["ann", "bob", "deep"].map(|name| Rpc::to(server, name));
+        let nest =
+            |levels| format!("local t = {{}} for _ = 2, {levels} do t = {{t}} end conn.user.info = t ");
+        ann.subscribe("room:a");
+        ann.next();
+        let refusal = deep.run(&(nest(252) + "return select(2, pcall(conn.subscribe, conn, 'room:a'))"));
+        assert_mentions(refusal.as_str().unwrap(), &["251 levels"]);
+        assert!(deep.call("_subscribe", json!(["room:a"])).is_err());
+        bob.subscribe("room:a");
+        assert_eq!(ann.next()["message"][0]["joined"], json!([{"id": "bob", "info": {"tall": true}}]));
+
+        // The test's own CBOR reader does not go that deep.
+        let request = cbor(&json!({"lapps": 1, "method": "_subscribe", "params": ["room:a"]}));
+        deep.run(&nest(251));
+        for frame in [deep.client.send(&request).receive(), ann.client.receive()] {
+            assert!(frame.payload.windows(250).any(|it| it == [0x81; 250]), "{frame:?}");
+        }
     });
 }
 

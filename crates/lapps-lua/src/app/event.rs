@@ -1,0 +1,66 @@
+//! What a state is given to do.
+
+use crate::codes::codes;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Event {
+    pub kind: EventKind,
+    /// That of a socket or of a request, or 0.
+    pub handle: u64,
+    /// A small number that no other socket has until this one has had its [`EventKind::Close`].
+    pub slot: u32,
+    /// Or the ticket of an [`EventKind::Answer`].
+    pub route: u32,
+    /// For [`EventKind::Close`] and [`EventKind::Body`].
+    pub code: u16,
+}
+
+codes! {
+    pub enum EventKind {
+        Text,
+        Binary,
+        /// A message on an RPC route.
+        Call,
+        /// The payload is its head.
+        Request,
+        /// A request whose body has yet to be asked for.
+        RequestHead,
+        /// The code is 200 if the body is whole, the status to answer with if it is not, or 0 if the client has gone.
+        Body,
+        /// A request for a WebSocket route that has `auth`.
+        Upgrade,
+        Open,
+        /// The payload is the reason.
+        Close,
+        /// A stream that was full has room, or has lost its reader.
+        Writable,
+        Alarm,
+        /// The socket moves to a newer state.
+        Pack,
+        Unpack,
+        Load,
+        StartTasks,
+        /// A newer state has taken over.
+        Retire,
+        /// The server stops, and its clients have gone.
+        Stop,
+        /// What comes next is not for this state.
+        Leave,
+        Answer,
+        /// A socket of `app.connect` has an event.
+        Heard,
+    }
+}
+
+impl EventKind {
+    #[inline]
+    pub fn is_message(self) -> bool {
+        matches!(self, Self::Text | Self::Binary | Self::Call)
+    }
+}
+
+impl From<EventKind> for Event {
+    fn from(kind: EventKind) -> Self {
+        Self { kind, handle: 0, slot: 0, route: 0, code: 0 }
+    }
+}

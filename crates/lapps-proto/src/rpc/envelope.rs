@@ -1,0 +1,205 @@
+//! What a client's message must have around its params. It can be read without building them.
+
+use lapps_doc::{Container, Scalar, Sink, Text, Value};
+
+/// The numbers are those that services see.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MessageType {
+    Notification = 1,
+    NotificationWithParams = 2,
+    Request = 3,
+    RequestWithParams = 4,
+}
+
+/// As a [`Sink`] it takes a whole message. Of a repeated key the last counts.
+#[derive(Default)]
+pub struct Envelope {
+    pub method: Option<Text>,
+    /// 0 unless `params` is an array.
+    pub param_count: usize,
+    /// The place of `params` among the members, from 1.
+    params_place: usize,
+    is_map: bool,
+    lapps: Option<f64>,
+    /// `Some(None)` is one that is no number.
+    cid: Option<Option<f64>>,
+    level: usize,
+    /// The member that is being read, and its place.
+    field: Field,
+    place: usize,
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Field {
+    Lapps,
+    Method,
+    Cid,
+    Params,
+    #[default]
+    Other,
+}
+
+/// Passes each item of a message's `params` on to a sink, as a value of its own, and nothing else of the message.
+pub struct Params<'a, S> {
+    sink: &'a mut S,
+    params_place: usize,
+    level: usize,
+    place: usize,
+}
+
+impl Envelope {
+    #[inline]
+    pub fn of(message: &Value) -> Self {
+        Self {
+            method: if let Some(Value::String(method)) = message.get("method") {
+                Some(method.clone())
+            } else {
+                None
+            },
+            param_count: if let Some(Value::Array(params)) = message.get("params") {
+                params.len()
+            } else {
+                0
+            },
+            is_map: matches!(message, Value::Object(_)),
+            lapps: message.get("lapps").and_then(Value::as_f64),
+            cid: message.get("cid").map(Value::as_f64),
+            ..Self::default()
+        }
+    }
+
+    /// Gives the type of the message, or the rule that it breaks. The name of an extension starts with `_`.
+    #[inline]
+    pub fn check(&self, takes_extensions: bool) -> Result<MessageType, &'static str> {
+        self.is_map.then_some(()).ok_or("a message must be a map")?;
+        (self.lapps == Some(1.0)).then_some(()).ok_or("`lapps` must be 1")?;
+        let method = self.method.as_ref().ok_or("`method` must be text")?;
+        let is_plain =
+            method.first().is_some_and(|&first| first != b'_' || takes_extensions) && !method.contains(&b'.');
+        is_plain.then_some(()).ok_or("`method` must not be empty, start with `_` or have a `.`")?;
+        match (self.cid, self.param_count > 0) {
+            (Some(None), _) => Err("`cid` must be a number, or absent"),
+            (Some(Some(_)), false) => Ok(MessageType::Notification),
+            (Some(Some(_)), true) => Ok(MessageType::NotificationWithParams),
+            (None, false) => Ok(MessageType::Request),
+            (None, true) => Ok(MessageType::RequestWithParams),
+        }
+    }
+
+    pub fn is_request(&self) -> bool {
+        self.cid.is_none()
+    }
+
+    /// For a second reading of the same message.
+    #[inline]
+    pub fn params<'a, S>(&self, sink: &'a mut S) -> Params<'a, S> {
+        let params_place = if self.param_count > 0 { self.params_place } else { usize::MAX };
+        Params { sink, params_place, level: 0, place: 0 }
+    }
+
+    /// For the value of a member. A container is taken as null.
+    #[inline]
+    fn set_field(&mut self, scalar: Scalar) {
+        match self.field {
+            Field::Lapps => self.lapps = scalar.as_f64(),
+            Field::Cid => self.cid = Some(scalar.as_f64()),
+            Field::Method => {
+                self.method = if let Scalar::Text(it) = scalar { Some(Text::new(it)) } else { None }
+            }
+            Field::Params => (self.param_count, self.params_place) = (0, self.place),
+            Field::Other => {}
+        }
+    }
+}
+
+impl Sink for Envelope {
+    /// Whether its members are params.
+    type Open = bool;
+
+    #[inline]
+    fn scalar(&mut self, scalar: Scalar) {
+        if self.level == 1 {
+            self.set_field(scalar);
+        }
+    }
+
+    #[inline]
+    fn open(&mut self, container: Container) -> bool {
+        match self.level {
+            0 => self.is_map = container == Container::Object,
+            1 => self.set_field(Scalar::Null),
+            _ => {}
+        }
+        self.level += 1;
+        self.level == 2 && self.field == Field::Params && container == Container::Array
+    }
+
+    #[inline]
+    fn key(&mut self, key: &[u8]) {
+        if self.level == 1 {
+            self.place += 1;
+            self.field = match key {
+                b"lapps" => Field::Lapps,
+                b"method" => Field::Method,
+                b"cid" => Field::Cid,
+                b"params" => Field::Params,
+                _ => Field::Other,
+            };
+        }
+    }
+
+    #[inline]
+    fn end_member(&mut self, has_params: &mut bool) {
+        self.param_count += usize::from(*has_params);
+    }
+
+    #[inline]
+    fn close(&mut self, _: bool) {
+        self.level -= 1;
+    }
+}
+
+impl<S> Params<'_, S> {
+    #[inline]
+    fn is_inside(&self) -> bool {
+        self.level >= 2 && self.place == self.params_place
+    }
+}
+
+impl<S: Sink> Sink for Params<'_, S> {
+    type Open = Option<S::Open>;
+
+    #[inline]
+    fn scalar(&mut self, scalar: Scalar) {
+        if self.is_inside() {
+            self.sink.scalar(scalar);
+        }
+    }
+
+    #[inline]
+    fn open(&mut self, container: Container) -> Self::Open {
+        let open = self.is_inside().then(|| self.sink.open(container));
+        self.level += 1;
+        open
+    }
+
+    #[inline]
+    fn key(&mut self, key: &[u8]) {
+        if self.is_inside() {
+            self.sink.key(key);
+        } else if self.level == 1 {
+            self.place += 1;
+        }
+    }
+
+    #[inline]
+    fn end_member(&mut self, open: &mut Self::Open) {
+        open.iter_mut().for_each(|open| self.sink.end_member(open));
+    }
+
+    #[inline]
+    fn close(&mut self, open: Self::Open) {
+        self.level -= 1;
+        open.into_iter().for_each(|open| self.sink.close(open));
+    }
+}

@@ -1,0 +1,31 @@
+//! The face of applications: a worker with HTTP and WebSocket connections, and a Lua state for each version of the code.
+//!
+//! `worker` joins the parts, and `scheduler` alone decides which of them runs next. No part reaches into another.
+
+mod answers;
+mod application;
+mod backlog;
+mod code;
+mod collector;
+mod delivery;
+mod disk;
+mod driver;
+mod exchanges;
+mod latest;
+mod news_queue;
+mod reload;
+mod replay;
+mod requests;
+mod scheduler;
+mod shutdown;
+mod socket;
+mod sockets;
+mod step;
+mod topics;
+mod transfers;
+mod upstreams;
+mod versions;
+mod worker;
+
+pub use application::{Application, ApplicationSettings};
+pub use driver::run;

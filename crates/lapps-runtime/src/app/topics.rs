@@ -1,0 +1,339 @@
+//! A script's calls on topics. With a broker some wait for it, and under load some wait for their news to be delivered.
+
+use std::sync::Arc;
+
+use lapps_doc::{Text, Value};
+use lapps_hub::{
+    Hold, Member, Members, Message, Publication, Recall, Receipt, Subscribed, Subscription, TopicError,
+    TopicOptions,
+};
+use lapps_lua::app::{Answer, Reason, Ticket};
+use lapps_net::Id;
+use lapps_proto::Kind;
+use lapps_proto::rpc::{Encoding, TopicData};
+
+use super::answers::{Answers, Results};
+use super::delivery::Subscribers;
+use super::news_queue::NewsQueue;
+use super::replay::{self, FrameBudget};
+use crate::process::news::{self, EncodedNews, Group};
+use crate::process::{Link, Namespace, Process};
+
+/// A handler that can wait copies no more than this for subscribers before it lets others run.
+const UNINTERRUPTED_BYTES_MAX: usize = 32 << 20;
+
+pub struct Topics {
+    queue: NewsQueue<(Ticket, Continuation)>,
+    from_broker: Results<Continuation>,
+    /// Publishers that wait for another worker to catch up.
+    paused: Vec<(Ticket, &'static Link)>,
+    namespace: Arc<Namespace>,
+    frame_budget: FrameBudget,
+    process: &'static Process,
+    worker: usize,
+}
+
+/// How far a call has come.
+pub enum Progress {
+    Done(Answer),
+    /// The answer must not overtake the news that is in the worker's mail by now.
+    BehindNews(Continuation),
+    Waiting(Ticket),
+}
+
+/// What is left of a call once the news in front of it has been delivered.
+pub enum Continuation {
+    /// With a worker that is behind, for which a publisher pauses.
+    Answer(Answer, Option<&'static Link>),
+    /// This member has left this topic.
+    Unsubscribed(u64, String),
+    /// The mirror of this topic has caught up with the broker.
+    Read(Result<Hold, TopicError>, String, Box<Read>),
+}
+
+/// A call that needs the topic as it is at the broker.
+#[derive(Clone)]
+pub enum Read {
+    Subscribe(Id, Subscription),
+    History(Recall),
+    Presence,
+    /// Answers an RPC client's `_presence`, or with a position its `_subscribe`.
+    SendPresence(Id, Option<String>),
+}
+
+/// Who makes a call.
+pub struct Caller<'a> {
+    pub answers: &'a mut Answers,
+    pub version: u32,
+}
+
+impl Topics {
+    pub fn new(namespace: Arc<Namespace>, process: &'static Process, link: &'static Link) -> Self {
+        let (used_bytes, limit_bytes) = (namespace.replay_bytes.clone(), process.settings.max_history);
+        Self {
+            queue: NewsQueue::new(link),
+            from_broker: Results::new(link.waker()),
+            paused: Vec::new(),
+            namespace,
+            frame_budget: FrameBudget { used_bytes, limit_bytes },
+            process,
+            worker: link.number(),
+        }
+    }
+
+    pub fn publish(
+        &mut self,
+        caller: Caller,
+        topic: &str,
+        options: TopicOptions,
+        message: Message,
+    ) -> Progress {
+        match self.namespace.hub.publish(topic, options, message, Some(self.worker)) {
+            Ok(published) => {
+                let congested = published.congested.and_then(|worker| self.process.directory.get(worker));
+                self.after(caller, published.receipt, congested)
+            }
+            Err(error) => Progress::Done(Err(Reason::Topic(error))),
+        }
+    }
+
+    pub fn disconnect(
+        &mut self,
+        caller: Caller,
+        topic: &str,
+        options: TopicOptions,
+        (code, reason): (u16, &str),
+    ) -> Progress {
+        match self.namespace.hub.disconnect(topic, options, code, reason) {
+            Ok(receipt) => self.after(caller, receipt, None),
+            Err(error) => Progress::Done(Err(Reason::Topic(error))),
+        }
+    }
+
+    /// Without a broker the answer is null: the task is this node's for good.
+    pub fn claim(&mut self, caller: Caller, task: &str) -> Progress {
+        match self.namespace.hub.claim(task) {
+            Ok(None) => Progress::Done(Ok(Value::Null)),
+            Ok(receipt) => self.after(caller, receipt, None),
+            Err(error) => Progress::Done(Err(Reason::Topic(error))),
+        }
+    }
+
+    pub fn read(
+        &mut self,
+        caller: Caller,
+        to: &mut Subscribers,
+        topic: &str,
+        options: TopicOptions,
+        read: Read,
+    ) -> Progress {
+        match self.try_read(to, topic, &read, true) {
+            Err(TopicError::Behind) => {
+                let (caught_up, topic) = (self.namespace.hub.catch_up(topic, options), topic.to_owned());
+                let work = async move { Continuation::Read(caught_up.await, topic, Box::new(read)) };
+                Progress::Waiting(caller.answers.start(caller.version, &self.from_broker, work))
+            }
+            outcome => outcome.unwrap_or_else(|error| Progress::Done(Err(Reason::Topic(error)))),
+        }
+    }
+
+    /// What was published before now must not arrive after what the handler sends next.
+    pub fn unsubscribe(&mut self, to: &mut Subscribers, id: Id, topic: &str) -> Progress {
+        let member = self.member(id, to.sockets.encoding(id));
+        self.namespace.hub.unsubscribe(topic, member);
+        Progress::BehindNews(Continuation::Unsubscribed(member.id, topic.into()))
+    }
+
+    pub fn forget(&mut self, id: Id, encoding: Option<Encoding>) {
+        self.namespace.hub.forget(self.member(id, encoding));
+    }
+
+    /// A ticket after which a subscriber of this topic may be given a long answer, unless it may be at once.
+    pub fn wait_in_crowd(&mut self, caller: Caller, topic: &str, is_share_used: bool) -> Option<Ticket> {
+        let ticket =
+            (is_share_used || self.queue.is_crowded(topic)).then(|| caller.answers.issue(caller.version))?;
+        self.queue.wait_in_crowd(topic, ticket);
+        Some(ticket)
+    }
+
+    /// A broker's reply proves that all earlier news has been posted. So the worker's mail must be read between this
+    /// call and [`Self::queue_replies`].
+    pub fn collect_replies(&mut self) {
+        self.from_broker.collect();
+    }
+
+    pub fn queue_replies(&mut self) {
+        while let Some(reply) = self.from_broker.pop() {
+            self.queue.push_mark(reply);
+        }
+    }
+
+    pub fn queue_news(&mut self, members: Members, news: Arc<EncodedNews>, counted_bytes: usize) {
+        self.queue.push(members, news, counted_bytes);
+    }
+
+    /// After [`Progress::BehindNews`] and a look at the mail. It finishes the call at once if that is little work, or
+    /// if the handler cannot wait.
+    pub fn finish(
+        &mut self,
+        caller: Caller,
+        to: &mut Subscribers,
+        rest: Continuation,
+        can_wait: bool,
+    ) -> Progress {
+        let bytes_max = if can_wait { UNINTERRUPTED_BYTES_MAX } else { usize::MAX };
+        let is_delivered = self.queue.deliver_messages(to, bytes_max);
+        let is_paused =
+            matches!(rest, Continuation::Answer(_, Some(link)) if can_wait && !link.has_caught_up());
+        if is_delivered && !is_paused {
+            return self.go_on(to, rest);
+        }
+        let ticket = caller.answers.issue(caller.version);
+        self.finish_later(ticket, rest);
+        Progress::Waiting(ticket)
+    }
+
+    pub fn finish_later(&mut self, ticket: Ticket, rest: Continuation) {
+        self.queue.push_mark((ticket, rest));
+    }
+
+    /// Before a stop closes the subscribers.
+    pub fn deliver_all(&mut self, to: &mut Subscribers) {
+        self.queue.deliver_messages(to, usize::MAX);
+    }
+
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        self.queue.has_messages() || self.paused.iter().any(|(_, link)| link.has_caught_up())
+    }
+
+    pub fn has_paused(&self) -> bool {
+        !self.paused.is_empty()
+    }
+
+    /// Delivers a little, or gives a call that has come further.
+    pub fn step(&mut self, answers: &Answers, to: &mut Subscribers) -> Option<(Ticket, Progress)> {
+        if let Some(place) = self.paused.iter().rposition(|(_, link)| link.has_caught_up()) {
+            return Some((self.paused.swap_remove(place).0, Progress::Done(Ok(Value::Null))));
+        }
+        let Some((ticket, rest)) = self.queue.pop_reached() else {
+            self.queue.deliver_messages(to, 0);
+            return None;
+        };
+        answers.waiter(ticket)?;
+        if let Continuation::Answer(Ok(_), Some(link)) = rest {
+            self.paused.push((ticket, link));
+            return None;
+        }
+        Some((ticket, self.go_on(to, rest)))
+    }
+
+    #[inline]
+    pub fn has_crowds(&self) -> bool {
+        self.queue.has_crowds()
+    }
+
+    /// Gives the ticket of a handler that may go on.
+    pub fn step_crowd(&mut self, to: &mut Subscribers) -> Option<Ticket> {
+        self.queue.step_crowd(to)
+    }
+
+    fn member(&self, id: Id, encoding: Option<Encoding>) -> Member {
+        Member { worker: self.worker, id: Group::of(encoding).member(id) }
+    }
+
+    /// This worker's share of the news is delivered before the handler goes on, so it keeps its place among the
+    /// handler's sends.
+    fn after(&self, caller: Caller, receipt: Option<Receipt>, congested: Option<&'static Link>) -> Progress {
+        let Some(receipt) = receipt else {
+            return Progress::BehindNews(Continuation::Answer(Ok(Value::Null), congested));
+        };
+        let work = async move {
+            Continuation::Answer(receipt.wait().await.map(Value::Bool).map_err(Reason::Topic), congested)
+        };
+        Progress::Waiting(caller.answers.start(caller.version, &self.from_broker, work))
+    }
+
+    fn go_on(&mut self, to: &mut Subscribers, rest: Continuation) -> Progress {
+        match rest {
+            Continuation::Answer(answer, _) => Progress::Done(answer),
+            Continuation::Unsubscribed(member, topic) => {
+                let id = Id::from_bits(member);
+                self.queue.leave_out_of_changes(&topic, member);
+                to.sockets.withheld().drop_topic(id, &topic);
+                Progress::Done(Ok(Value::Bool(to.connections.is_open(id))))
+            }
+            Continuation::Read(hold, topic, read) => hold
+                .and_then(|_hold| self.try_read(to, &topic, &read, false))
+                .unwrap_or_else(|error| Progress::Done(Err(Reason::Topic(error)))),
+        }
+    }
+
+    /// With `may_wait`, the error may be [`TopicError::Behind`].
+    fn try_read(
+        &self,
+        to: &mut Subscribers,
+        topic: &str,
+        read: &Read,
+        may_wait: bool,
+    ) -> Result<Progress, TopicError> {
+        let hub = &self.namespace.hub;
+        let value = match read {
+            Read::Subscribe(id, wish) => {
+                return self.subscribe(to, *id, topic, &Subscription { may_wait, ..wish.clone() });
+            }
+            Read::History(_) if may_wait && hub.is_connected().is_some() => return Err(TopicError::Behind),
+            Read::History(recall) => {
+                list(hub.history(topic, *recall)?.iter().filter_map(|it| history_entry(it)).collect())?
+            }
+            Read::Presence => list(hub.presence(topic)?)?,
+            Read::SendPresence(id, position) => {
+                if let Some(encoding) = to.sockets.encoding(*id) {
+                    let users = hub.encoded_presence(topic, encoding == Encoding::Json)?;
+                    let response = encoding.presence_response(position.as_deref(), users.count, &users.pages);
+                    to.connections.send_if_open(*id, encoding.kind(), &response);
+                }
+                Value::Bool(true)
+            }
+        };
+        Ok(Progress::Done(Ok(value)))
+    }
+
+    fn subscribe(
+        &self,
+        to: &mut Subscribers,
+        id: Id,
+        topic: &str,
+        wish: &Subscription,
+    ) -> Result<Progress, TopicError> {
+        let (encoding, is_open) = (to.sockets.encoding(id), to.connections.is_open(id));
+        let Subscribed { position, kept, is_new } =
+            self.namespace.hub.subscribe(topic, self.member(id, encoding), wish, || is_open)?;
+        if wish.options.is_latest {
+            to.connections.limit_unsent(id);
+        }
+        replay::send(to, id, Group::of(encoding), &kept, &self.frame_budget);
+        let answer = Ok(position.to_string().as_str().into());
+        // The position that an old subscriber is told must not overtake a message that is on its way.
+        Ok(if is_new {
+            Progress::Done(answer)
+        } else {
+            Progress::BehindNews(Continuation::Answer(answer, None))
+        })
+    }
+}
+
+fn list(items: Vec<Value>) -> Result<Value, TopicError> {
+    Value::array(items).map_err(|_| TopicError::TooLarge)
+}
+
+fn history_entry(publication: &Publication) -> Option<Value> {
+    let (data, kind) = match news::data_of(publication)? {
+        TopicData::Document(document) => (document, None),
+        TopicData::Bytes(kind, bytes) => (Value::String(Text::new(bytes)), Some(kind)),
+    };
+    let mut members =
+        vec![("data".into(), data), ("position".into(), publication.position.to_string().as_str().into())];
+    members.extend((kind == Some(Kind::Binary)).then(|| ("kind".into(), "binary".into())));
+    Value::object(members).ok()
+}

@@ -1,0 +1,304 @@
+//! The worker as its running Lua state sees it. Each call goes to the part whose business it is.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lapps_hub::{Message, Recall, Store, Subscription, TopicOptions};
+use lapps_lua::Failure;
+use lapps_lua::app::{
+    self, Answer, Body, Declaration, Declared, Description, Dial, Event, Flow, Level, Outcome, RequestParts,
+    Ticket, UpstreamEvent, Work,
+};
+use lapps_net::Id;
+use lapps_proto::http::Fields;
+use lapps_proto::rpc::Encoding;
+use lapps_proto::{Kind, close};
+use tracing::{debug, error, info, warn};
+
+use super::{Worker, route_id};
+use crate::app::delivery::Subscribers;
+use crate::app::exchanges::RequestId;
+use crate::app::topics::{Caller, Progress, Read, Topics};
+use crate::error::Cause;
+
+impl app::Runtime for Worker {
+    #[inline(always)]
+    fn next_event(&mut self) -> Event {
+        self.next_for_state()
+    }
+
+    #[inline(always)]
+    fn payload(&self) -> &[u8] {
+        match &self.entered.payload {
+            None => self.io.connections.payload(),
+            Some(payload) => payload.head(),
+        }
+    }
+
+    fn begin_job(&mut self, handle: u64) {
+        self.versions.count_job(self.entered.version, 1);
+        self.io.recorder.iter_mut().for_each(|recorder| recorder.suspend_handler(handle));
+        if RequestId::of_handle(handle).is_none() {
+            self.sockets.set_busy(Id::from_bits(handle), true);
+        }
+    }
+
+    fn end_job(&mut self, handle: u64, has_crashed: bool) {
+        self.versions.count_job(self.entered.version, -1);
+        self.io.recorder.iter_mut().for_each(|recorder| recorder.end_waiting_handler(handle));
+        match RequestId::of_handle(handle) {
+            Some(request) if has_crashed => self.requests.exchanges().fail(&mut self.io, request, 500),
+            Some(_) => {}
+            None => {
+                self.sockets.set_busy(Id::from_bits(handle), false);
+                if has_crashed {
+                    app::Sockets::close(self, handle, close::INTERNAL_ERROR, "");
+                }
+            }
+        }
+    }
+
+    fn clock(&self) -> Duration {
+        self.now() - self.origin
+    }
+
+    fn set_alarm(&mut self, time: Option<Duration>) {
+        self.versions.set_alarm(self.entered.version, time.and_then(|time| self.origin.checked_add(time)));
+    }
+
+    fn start(&mut self, work: Work) -> Ticket {
+        self.answers.call(self.entered.version, work, &*self.io.process.platform)
+    }
+
+    fn cancel(&mut self, ticket: Ticket) {
+        self.answers.cancel(ticket);
+    }
+
+    fn take_answer(&mut self, ticket: Ticket) -> Option<Answer> {
+        self.answers.take(ticket)
+    }
+
+    fn report(&mut self, activity: &str, failure: Failure) {
+        self.io.process.report(self.io.name(), Cause::Handler(activity.into(), failure));
+    }
+
+    fn log(&mut self, level: Level, text: &str) {
+        match level {
+            Level::Debug => debug!("{text}"),
+            Level::Info => info!("{text}"),
+            Level::Warn => warn!("{text}"),
+            Level::Error => error!("{text}"),
+        }
+    }
+
+    fn store(&self) -> &Store {
+        &self.namespace.store
+    }
+}
+
+impl app::Loader for Worker {
+    fn declare(&mut self, declaration: Declaration) -> Result<Declared, String> {
+        let version = self.entered.version;
+        let (number, route) = self.versions.declare(version, declaration)?;
+        let (path, declared) =
+            (route.path.clone(), Declared { number, names: route.names.clone(), limit: route.limit() });
+        if let Some(recorder) = &self.io.recorder {
+            let is_alive = |low_bits| self.versions.numbers().any(|number| number as u16 == low_bits);
+            recorder.name_route(route_id(version, number), &path, is_alive);
+        }
+        Ok(declared)
+    }
+
+    fn note_file(&mut self, file: &Path) {
+        self.application.watch(file);
+    }
+
+    fn keep_code(&mut self, name: &[u8], code: &[u8]) {
+        self.versions.keep_code(self.entered.version, name, code);
+    }
+
+    fn recovered_code(&self, name: &[u8]) -> Option<Arc<[u8]>> {
+        self.versions.recovered_code(self.entered.version, name)
+    }
+
+    fn finish_loading(&mut self, failure: Option<Failure>) {
+        self.versions.end_loading(self.entered.version, failure, self.now());
+    }
+
+    fn ask_for_recovery(&mut self) {
+        if self.entered.version == self.versions.current() {
+            warn!("`{}` keeps far more than `memory_limit`, and is reloaded to free it", self.io.name());
+            self.application.reloads().recover();
+        }
+    }
+}
+
+impl app::Responder for Worker {
+    #[inline]
+    fn request(&self, handle: u64) -> RequestParts<'_> {
+        self.requests.parts(RequestId(handle), self.entered.payload.as_ref().map_or(&[], |it| it.body()))
+    }
+
+    fn receive_body(&mut self, handle: u64) -> bool {
+        self.requests.receive_body(&mut self.io, RequestId(handle))
+    }
+
+    #[inline]
+    fn respond(&mut self, handle: u64, status: u16, fields: &Fields, body: Body) -> bool {
+        self.requests.exchanges().respond(&mut self.io, RequestId(handle), status, fields, body)
+    }
+
+    fn write(&mut self, handle: u64, bytes: &[u8]) -> Flow {
+        self.requests.exchanges().write(&mut self.io, RequestId(handle), bytes)
+    }
+
+    fn end_stream(&mut self, handle: u64, is_complete: bool) {
+        self.requests.exchanges().end_stream(&mut self.io, RequestId(handle), is_complete);
+    }
+
+    fn accept(&mut self, handle: u64) -> Option<u64> {
+        let upgrade = self.requests.accept(&mut self.io, RequestId(handle))?;
+        self.upgrade(upgrade).map(Id::bits)
+    }
+}
+
+impl app::Sockets for Worker {
+    #[inline(always)]
+    fn send(&mut self, handle: u64, kind: Kind, payload: &[u8]) -> bool {
+        self.io.connections.send_if_open(Id::from_bits(handle), kind, payload)
+    }
+
+    fn close(&mut self, handle: u64, code: u16, reason: &str) -> bool {
+        self.sockets.close(&mut self.io.connections, Id::from_bits(handle), code, reason)
+    }
+
+    fn buffered(&mut self, handle: u64) -> usize {
+        self.io.connections.buffered(Id::from_bits(handle))
+    }
+
+    fn describe(&self, handle: u64) -> Option<Description> {
+        self.sockets.describe(&self.io.connections, &self.versions, Id::from_bits(handle))
+    }
+
+    #[inline]
+    fn encoding(&self, handle: u64) -> Option<Encoding> {
+        self.sockets.encoding(Id::from_bits(handle))
+    }
+
+    fn socket_count(&self) -> usize {
+        self.versions.socket_count()
+    }
+
+    fn keep_packed(&mut self, handle: u64, packed: &[u8]) {
+        self.sockets.keep_packed(Id::from_bits(handle), packed);
+    }
+}
+
+impl app::Publisher for Worker {
+    fn subscribe(&mut self, handle: u64, topic: &str, wish: Subscription, can_wait: bool) -> Outcome {
+        let (options, read) = (wish.options, Read::Subscribe(Id::from_bits(handle), wish));
+        self.call_topics(can_wait, |topics, caller, to| topics.read(caller, to, topic, options, read))
+    }
+
+    fn unsubscribe(&mut self, handle: u64, topic: &str, can_wait: bool) -> Outcome {
+        self.call_topics(can_wait, |topics, _, to| topics.unsubscribe(to, Id::from_bits(handle), topic))
+    }
+
+    fn publish(&mut self, topic: &str, options: TopicOptions, message: Message, can_wait: bool) -> Outcome {
+        self.call_topics(can_wait, |topics, caller, _| topics.publish(caller, topic, options, message))
+    }
+
+    fn disconnect(
+        &mut self,
+        topic: &str,
+        options: TopicOptions,
+        close: (u16, &str),
+        can_wait: bool,
+    ) -> Outcome {
+        self.call_topics(can_wait, |topics, caller, _| topics.disconnect(caller, topic, options, close))
+    }
+
+    fn history(&mut self, topic: &str, options: TopicOptions, recall: Recall) -> Outcome {
+        self.call_topics(true, |topics, caller, to| {
+            topics.read(caller, to, topic, options, Read::History(recall))
+        })
+    }
+
+    fn presence(&mut self, topic: &str, options: TopicOptions) -> Outcome {
+        self.call_topics(true, |topics, caller, to| topics.read(caller, to, topic, options, Read::Presence))
+    }
+
+    fn send_presence(
+        &mut self,
+        handle: u64,
+        topic: &str,
+        options: TopicOptions,
+        position: Option<String>,
+    ) -> Outcome {
+        let read = Read::SendPresence(Id::from_bits(handle), position);
+        self.call_topics(true, |topics, caller, to| topics.read(caller, to, topic, options, read))
+    }
+
+    fn wait_in_crowd(&mut self, topic: &str) -> Option<Ticket> {
+        let is_share_used = self.scheduler.is_share_used(self.now());
+        let caller = Caller { answers: &mut self.answers, version: self.entered.version };
+        self.topics.wait_in_crowd(caller, topic, is_share_used)
+    }
+
+    fn claim(&mut self, task: &str) -> Outcome {
+        self.call_topics(true, |topics, caller, _| topics.claim(caller, task))
+    }
+}
+
+impl app::Upstreams for Worker {
+    fn dial(&mut self, dial: Dial) -> Ticket {
+        self.upstreams.dial(self.io.process, &mut self.answers, self.entered.version, dial)
+    }
+
+    fn listen(&mut self, handle: u64) {
+        self.upstreams.listen(Id::from_bits(handle));
+    }
+
+    fn take_event(&mut self, handle: u64) -> Option<UpstreamEvent> {
+        self.upstreams.take_event(&mut self.io.connections, Id::from_bits(handle))
+    }
+
+    fn hang_up(&mut self, handle: u64, code: u16, reason: &str) -> bool {
+        self.upstreams.hang_up(&mut self.io.connections, Id::from_bits(handle), code, reason)
+    }
+}
+
+impl Worker {
+    /// Takes a call on topics as far as it can go now.
+    fn call_topics(
+        &mut self,
+        can_wait: bool,
+        call: impl FnOnce(&mut Topics, Caller, &mut Subscribers) -> Progress,
+    ) -> Outcome {
+        let mut progress = self.with_topics(call);
+        loop {
+            match progress {
+                Progress::Done(answer) => return Outcome::Now(answer),
+                Progress::Waiting(ticket) => return Outcome::Later(ticket),
+                Progress::BehindNews(rest) => {
+                    self.read_mail();
+                    progress =
+                        self.with_topics(|topics, caller, to| topics.finish(caller, to, rest, can_wait));
+                }
+            }
+        }
+    }
+
+    fn with_topics(
+        &mut self,
+        call: impl FnOnce(&mut Topics, Caller, &mut Subscribers) -> Progress,
+    ) -> Progress {
+        let caller = Caller { answers: &mut self.answers, version: self.entered.version };
+        call(
+            &mut self.topics,
+            caller,
+            &mut Subscribers { connections: &mut self.io.connections, sockets: &mut self.sockets },
+        )
+    }
+}

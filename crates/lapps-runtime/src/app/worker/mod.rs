@@ -1,0 +1,550 @@
+//! Joins the parts of an application's worker, and runs the source of work that the scheduler names.
+//!
+//! The worker is pulled: Lua asks for its next event, and the loop runs until there is one. If that event is for
+//! another state, or the step is the driver's, the running state is told to leave, and the step waits.
+
+mod host;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use lapps_doc::Value;
+use lapps_lua::Failure;
+use lapps_lua::app::{Event, EventKind};
+use lapps_net::{Event as NetEvent, Id};
+use lapps_proto::close;
+use tracing::warn;
+
+use super::answers::Answers;
+use super::application::Application;
+use super::collector::{self, Collector};
+use super::delivery::Subscribers;
+use super::exchanges::Stage;
+use super::requests::{Action, Requests, Upgrade};
+use super::scheduler::{Scheduler, Source};
+use super::shutdown::{self, Remaining, Shutdown};
+use super::sockets::Sockets;
+use super::step::{Payload, Step};
+use super::topics::{Progress, Topics};
+use super::upstreams::Upstreams;
+use super::versions::{Change, Versions};
+use crate::error::{Cause, Error};
+use crate::io::EventLoop;
+use crate::process::meters::{Activity, Recorder, Role, RouteId};
+use crate::process::{CATCH_UP_INTERVAL, Link, Mail, Namespace, Process, Stop};
+
+pub struct Worker {
+    io: EventLoop,
+    scheduler: Scheduler,
+    versions: Versions,
+    requests: Requests,
+    sockets: Sockets,
+    upstreams: Upstreams,
+    topics: Topics,
+    answers: Answers,
+    collector: Collector,
+    shutdown: Option<Shutdown>,
+    /// From the supervisor. They wait for the end of a turn, as mail is also read inside handlers.
+    orders: VecDeque<Order>,
+    entered: Entered,
+    application: Arc<Application>,
+    namespace: Arc<Namespace>,
+    /// Where the clock of Lua's timers starts.
+    origin: Instant,
+}
+
+enum Order {
+    Shed(f64),
+    Stop(Stop),
+}
+
+/// The state that the thread is in, and the event that it was last given.
+#[derive(Default)]
+struct Entered {
+    version: u32,
+    /// The event's own bytes. Without them, the connections have its payload.
+    payload: Option<Payload>,
+    /// The event was a message straight from the wire, so the next may be one too.
+    is_flowing: bool,
+    /// The step for which the state has been told to leave.
+    next: Option<Step>,
+}
+
+impl Worker {
+    pub fn new(
+        application: Arc<Application>,
+        process: &'static Process,
+        link: &'static Link,
+    ) -> Result<Self, Box<Error>> {
+        let (settings, waker) = (application.settings(), link.waker());
+        let mut io = EventLoop::new(process, link, &settings.name, Role::Application)?;
+        io.serve_http(settings.endpoint.idle_timeout, settings.is_alone);
+        let (namespace, now) = (process.namespace(&settings.name), io.now());
+        Ok(Self {
+            io,
+            scheduler: Scheduler::new(now),
+            versions: Versions::new(application.clone(), process, waker, now),
+            requests: Requests::new(application.clone(), waker),
+            sockets: Sockets::new(namespace.id_prefix, link.number()),
+            upstreams: Upstreams::new(waker),
+            topics: Topics::new(namespace.clone(), process, link),
+            answers: Answers::new(waker),
+            collector: Collector::new(settings.script.memory_limit, now),
+            shutdown: None,
+            orders: VecDeque::new(),
+            entered: Entered::default(),
+            application,
+            namespace,
+            origin: now,
+        })
+    }
+
+    pub fn now(&self) -> Instant {
+        self.io.now()
+    }
+
+    /// An event stays with the worker, for its state to take.
+    pub fn next_for_driver(&mut self) -> Step {
+        self.entered.version = 0;
+        let step = self.entered.next.take().unwrap_or_else(|| self.next_step());
+        if let Step::Event(version, ..)
+        | Step::Create(version)
+        | Step::Drop(version)
+        | Step::Collect(version) = step
+        {
+            self.entered.version = version;
+        }
+        let Step::Event(version, event, _) = step else { return step };
+        self.entered.next = Some(step);
+        Step::event(version, event)
+    }
+
+    /// For an event whose state has gone.
+    pub fn drop_event(&mut self) {
+        self.entered.next = None;
+    }
+
+    pub fn join_reloads(&self) {
+        self.versions.join_reloads();
+    }
+
+    /// Once a version's state has been dropped.
+    pub fn forget_version(&mut self, version: u32) {
+        self.answers.cancel_all_of(version);
+        self.upstreams.drop_all_of(&mut self.io.connections, version);
+    }
+
+    pub fn count_collection(&mut self, began: Instant, ends_cycle: bool) {
+        if self.collector.count_step(began, self.now(), ends_cycle, lapps_lua::heap_bytes()) {
+            self.io.process.platform.release_memory();
+        }
+    }
+
+    /// The running state has failed outside any handler, for want of memory.
+    pub fn abandon_running(&mut self, failure: Failure) {
+        let version = self.entered.version;
+        if self.versions.is_loading(version) {
+            return self.versions.end_loading(version, Some(failure), self.now());
+        }
+        self.io
+            .process
+            .report(self.io.name(), Cause::Handler("a Lua state, which is dropped,".into(), failure));
+        self.entered.next.take_if(|step| matches!(step, Step::Event(meant, ..) if *meant == version));
+        self.requests.exchanges().fail_all(&mut self.io, 500, |exchange| exchange.version == version);
+        for id in self.sockets.ids_of(version) {
+            self.sockets.close(&mut self.io.connections, id, close::INTERNAL_ERROR, "");
+            self.topics.forget(id, self.sockets.encoding(id));
+            self.sockets.remove(&mut self.io.connections, &mut self.versions, id);
+        }
+        self.versions.abandon(version);
+    }
+
+    #[inline(always)]
+    fn next_for_state(&mut self) -> Event {
+        if self.entered.is_flowing
+            && let Some((id, kind)) = self.io.connections.next_short_message()
+        {
+            if let Some(event) = self.sockets.pass_straight(id, kind, self.entered.version) {
+                return event;
+            }
+            self.entered.next = self.take_network_event(NetEvent::Message(id, kind));
+        }
+        self.run_until_event()
+    }
+
+    #[inline(never)]
+    fn run_until_event(&mut self) -> Event {
+        self.io.recorder.iter_mut().for_each(Recorder::end_handler);
+        self.collector.note_lua();
+        (self.entered.payload, self.entered.is_flowing) = (None, false);
+        // The first message of a read takes this way, and makes no step.
+        if self.entered.next.is_none() && self.is_at_wire() {
+            let event = self.io.connections.next_event();
+            if let Some(NetEvent::Message(id, kind)) = event
+                && let Some(event) = self.sockets.pass_straight(id, kind, self.entered.version)
+            {
+                self.entered.is_flowing = true;
+                return self.note(event);
+            }
+            self.entered.next = self.after_network(event);
+        }
+        match self.entered.next.take().unwrap_or_else(|| self.next_step()) {
+            Step::Event(version, event, payload) if version == self.entered.version => {
+                self.entered.is_flowing = payload.is_none() && event.kind.is_message();
+                self.entered.payload = payload;
+                self.note(event)
+            }
+            other => {
+                self.entered.next = Some(other);
+                EventKind::Leave.into()
+            }
+        }
+    }
+
+    /// Whether the next step is the network's next event.
+    #[inline(always)]
+    fn is_at_wire(&self) -> bool {
+        self.scheduler.is_at_network() && !self.sockets.has_urgent() && !self.versions.has_steps()
+    }
+
+    /// Tells the recorder of an event. The later messages of a burst do not come here: they have the same route.
+    #[inline]
+    fn note(&mut self, event: Event) -> Event {
+        let Some(recorder) = &mut self.io.recorder else { return event };
+        let route = route_id(self.entered.version, event.route);
+        let (activity, route) = match event.kind {
+            kind if kind.is_message() => (Activity::Message, route),
+            EventKind::Request | EventKind::RequestHead => (Activity::Request, route),
+            EventKind::Upgrade => (Activity::Auth, route),
+            EventKind::Open => (Activity::Open, route),
+            EventKind::Close => (Activity::Close, route),
+            EventKind::Load => (Activity::Loading, RouteId::default()),
+            _ => (Activity::Background, RouteId::default()),
+        };
+        recorder.note(activity, route);
+        if matches!(activity, Activity::Message | Activity::Request) && recorder.begin_handler() {
+            self.entered.is_flowing = false;
+        }
+        event
+    }
+
+    fn next_step(&mut self) -> Step {
+        loop {
+            let step = if self.is_at_wire() {
+                let event = self.io.connections.next_event();
+                self.after_network(event)
+            } else if let Some(step) = self.versions.next_step() {
+                Some(step)
+            } else {
+                let mut scheduler = self.scheduler;
+                let source = scheduler.next(|source| self.has_work(source));
+                self.scheduler = scheduler;
+                match source {
+                    Some(source) => self.step_source(source),
+                    None => self.end_turn(),
+                }
+            };
+            if let Some(step) = step {
+                return step;
+            }
+        }
+    }
+
+    /// For timers and deadlines, whether there may be work.
+    #[inline(always)]
+    fn has_work(&self, source: Source) -> bool {
+        match source {
+            Source::Network => true,
+            Source::Versions => self.versions.need_tending(),
+            Source::Answers => self.answers.has_work(),
+            Source::Upstreams => self.upstreams.has_work(),
+            Source::Disk => self.requests.has_reads(),
+            Source::Sockets => self.sockets.has_ready(),
+            Source::Topics => self.topics.has_work(),
+            Source::Timers => self.versions.has_alarm(),
+            Source::Crowds => self.topics.has_crowds(),
+            Source::Collector => self.collector.has_work(self.scheduler.turn_began()),
+        }
+    }
+
+    /// One step of a source, if its share allows it.
+    fn step_source(&mut self, source: Source) -> Option<Step> {
+        let now = self.now();
+        let Some(share_began) = self.scheduler.claim_step(now) else {
+            return (source == Source::Network).then(|| self.interrupt_network()).and(None);
+        };
+        // The network's own events end its batches.
+        if source != Source::Network {
+            self.io.connections.flush_if_due();
+        }
+        let to = &mut Subscribers { connections: &mut self.io.connections, sockets: &mut self.sockets };
+        match source {
+            Source::Network => self.sockets.step_urgent(&mut self.io.connections, &mut self.versions),
+            Source::Versions => {
+                match self.versions.tend(now) {
+                    Some(Some(Change::Committed)) => self.sockets.migrate_all(),
+                    Some(Some(Change::Expired(version))) => self.cut_version(version),
+                    Some(None) => {}
+                    None => self.scheduler.end_share(),
+                }
+                None
+            }
+            Source::Answers => self.answers.step(),
+            Source::Upstreams => self.upstreams.step(&mut self.io, &mut self.answers),
+            Source::Disk => self.requests.take_read(&mut self.io, &self.versions).and_then(|it| self.act(it)),
+            Source::Sockets => self.sockets.step_ready(&mut self.io.connections, &mut self.versions),
+            Source::Topics => match self.topics.step(&self.answers, to)? {
+                (ticket, Progress::Done(answer)) => self.answers.give(ticket, answer),
+                (ticket, Progress::BehindNews(rest)) => {
+                    self.read_mail();
+                    self.topics.finish_later(ticket, rest);
+                    None
+                }
+                (_, Progress::Waiting(_)) => None,
+            },
+            // An alarm that is set during the share waits for the next turn, so `app.sleep(0)` lets others run.
+            Source::Timers => self.versions.ring_alarm(share_began).or_else(|| {
+                self.scheduler.end_share();
+                None
+            }),
+            Source::Crowds => self.answers.give(self.topics.step_crowd(to)?, Ok(Value::Null)),
+            Source::Collector => match self.collector.step(now, lapps_lua::heap_bytes)? {
+                collector::Task::Collect => Some(Step::Collect(self.versions.current())),
+                collector::Task::ReleaseMemory => {
+                    self.io.process.platform.release_memory();
+                    None
+                }
+            },
+        }
+    }
+
+    /// Without an event, the network has none left, or a batch of output is due.
+    #[inline]
+    fn after_network(&mut self, event: Option<NetEvent>) -> Option<Step> {
+        if let Some(event) = event {
+            return self.take_network_event(event);
+        }
+        if self.io.connections.is_turn_over() {
+            self.scheduler.end_network();
+        } else {
+            self.io.connections.flush();
+            if self.scheduler.claim_step(self.now()).is_none() {
+                self.interrupt_network();
+            }
+        }
+        None
+    }
+
+    /// The network has used its share, and its wake-up may be among the events that it has left.
+    fn interrupt_network(&mut self) {
+        if self.scheduler.must_give_way(self.io.connections.input_owner()) {
+            self.io.connections.postpone_input();
+        }
+        self.collect();
+    }
+
+    #[inline(never)]
+    fn take_network_event(&mut self, event: NetEvent) -> Option<Step> {
+        let connections = &mut self.io.connections;
+        match event {
+            NetEvent::Message(id, kind) if self.sockets.has(id) => {
+                return self.sockets.receive(connections, id, kind, self.versions.current());
+            }
+            NetEvent::Message(id, kind) => self.upstreams.receive(connections, id, kind),
+            NetEvent::Request(id) => {
+                return self
+                    .requests
+                    .take(&mut self.io, &self.versions, id, None)
+                    .and_then(|it| self.act(it));
+            }
+            NetEvent::Uploaded(id, upload) => {
+                let action = self.requests.take_upload(&mut self.io, &self.versions, id, *upload);
+                return action.and_then(|it| self.act(it));
+            }
+            NetEvent::Writable(id) if self.sockets.has(id) => {
+                self.sockets.withheld().send(connections, id, false)
+            }
+            NetEvent::Writable(id) => return self.requests.go_on(id),
+            NetEvent::Opened(id) => self.upstreams.open(connections, id),
+            NetEvent::Closed(id, cause) => {
+                self.io.log_end(id, &cause);
+                if self.sockets.has(id) {
+                    self.sockets.end(&mut self.io.connections, id, &cause);
+                    self.topics.forget(id, self.sockets.encoding(id));
+                }
+                self.upstreams.end(&mut self.io, id, &cause);
+                return self.requests.end(id);
+            }
+            NetEvent::BacklogOverBudget(id) => {
+                self.sockets.drop_backlog(connections, id, &self.application.settings().name);
+                self.upstreams.drop_backlog(connections, id);
+            }
+            NetEvent::Woken => self.collect(),
+        }
+        None
+    }
+
+    #[inline]
+    fn act(&mut self, action: Action) -> Option<Step> {
+        match action {
+            Action::Run(step) => Some(step),
+            Action::Upgrade(upgrade) => self.upgrade(upgrade).and(None),
+        }
+    }
+
+    fn upgrade(&mut self, Upgrade { connection, version, opening }: Upgrade) -> Option<Id> {
+        let connections = &mut self.io.connections;
+        self.sockets.open(connections, &mut self.versions, (connection, version), *opening).then_some(())?;
+        if self.shutdown.is_some() {
+            self.sockets.close(connections, connection, close::GOING_AWAY, "");
+        }
+        Some(connection)
+    }
+
+    /// Takes what other threads have posted, for each source to handle in its share.
+    fn collect(&mut self) {
+        self.versions.collect_orders();
+        self.answers.collect();
+        self.upstreams.collect();
+        self.requests.collect_reads();
+        self.topics.collect_replies();
+        self.read_mail();
+        self.topics.queue_replies();
+    }
+
+    /// It may be called from Lua, so it touches neither a state nor the input.
+    fn read_mail(&mut self) {
+        for mail in self.io.link.take_mail() {
+            let counted_bytes = mail.counted_bytes().unwrap_or(0);
+            match mail {
+                Mail::Arrival(arrival) => self.io.take_in(arrival),
+                Mail::News(members, news) => self.topics.queue_news(members, news, counted_bytes),
+                Mail::Shed(share) => self.orders.push_back(Order::Shed(share)),
+                Mail::Stop(order) => self.orders.push_back(Order::Stop(order)),
+                // These were for a service that had this link before.
+                Mail::Send(..) | Mail::Close(..) => self.io.link.count_delivered(1, counted_bytes),
+            }
+        }
+    }
+
+    /// For a version whose handlers have not finished in time after a reload.
+    fn cut_version(&mut self, version: u32) {
+        self.requests.exchanges().fail_all(&mut self.io, 503, |exchange| exchange.version == version);
+        self.forget_version(version);
+        for id in self.sockets.ids_of(version) {
+            self.sockets.close(&mut self.io.connections, id, close::SERVICE_RESTART, "");
+            self.sockets.set_busy(id, false);
+        }
+    }
+
+    fn end_turn(&mut self) -> Option<Step> {
+        while let Some(order) = self.orders.pop_front() {
+            self.follow(order);
+        }
+        let task = self.shutdown.is_some().then(|| self.next_shutdown_task()).flatten();
+        if task == Some(shutdown::Task::End) {
+            return Some(Step::Stop);
+        }
+        let now = self.now();
+        let queues = [
+            Source::Answers,
+            Source::Upstreams,
+            Source::Disk,
+            Source::Sockets,
+            Source::Topics,
+            Source::Crowds,
+        ];
+        let has_work =
+            task.is_some() || self.sockets.has_urgent() || queues.into_iter().any(|it| self.has_work(it));
+        let deadlines = [
+            has_work.then_some(now),
+            self.versions.next_deadline(now),
+            self.collector.next_deadline(now),
+            self.topics.has_paused().then(|| now + CATCH_UP_INTERVAL),
+            self.shutdown.as_ref().and_then(Shutdown::next_deadline),
+        ];
+        self.io.wait(deadlines.into_iter().flatten().min().map(|time| time.saturating_duration_since(now)));
+        self.io.recorder.iter().for_each(|recorder| recorder.advance(Activity::Turn));
+        self.scheduler.begin_turn(self.now());
+        None
+    }
+
+    fn follow(&mut self, order: Order) {
+        let (code, ids) = match order {
+            Order::Shed(share) => {
+                let mut open = self.io.open_ids();
+                open.retain(|&id| self.sockets.has(id) && !self.sockets.is_closing(id));
+                (close::SERVICE_RESTART, self.io.share_to_drain(open, share))
+            }
+            Order::Stop(order) => {
+                self.topics.deliver_all(&mut Subscribers {
+                    connections: &mut self.io.connections,
+                    sockets: &mut self.sockets,
+                });
+                self.io.begin_stop(order.cut_off_at);
+                self.shutdown = Some(Shutdown::new(order));
+                // A stream may never end by itself.
+                self.requests
+                    .exchanges()
+                    .fail_all(&mut self.io, 503, |it| matches!(it.stage, Stage::Streaming));
+                (order.code, self.sockets.ids())
+            }
+        };
+        ids.into_iter().for_each(|id| self.sockets.close_when_idle(&mut self.io.connections, id, code));
+    }
+
+    /// Carries it out, too.
+    #[cold]
+    fn next_shutdown_task(&mut self) -> Option<shutdown::Task> {
+        self.io.connections.flush();
+        let (now, connections) = (self.now(), &mut self.io.connections);
+        let shutdown = self.shutdown.as_mut()?;
+        let may_hear =
+            self.answers.are_awaited() || self.upstreams.live_count() > 0 || self.upstreams.has_work();
+        let remaining = Remaining {
+            clients: connections.unfinished() > self.upstreams.live_count()
+                || self.versions.socket_count() > 0,
+            jobs: self.versions.may_run_before(shutdown.work_deadline(), may_hear),
+            connections: !connections.is_finished() || self.sockets.has_urgent() || self.sockets.has_ready(),
+        };
+        let task = shutdown.next_task(now, remaining)?;
+        match task {
+            shutdown::Task::DropPeers => {
+                let closing = connections.ids().into_iter().filter(|&id| connections.is_closing(id));
+                Vec::from_iter(closing).into_iter().for_each(|id| connections.abort(id));
+            }
+            shutdown::Task::EndTimersAndTasks => self.versions.end(),
+            shutdown::Task::CloseTheRest => {
+                self.upstreams.leave_all(connections);
+                self.sockets
+                    .ids()
+                    .into_iter()
+                    .for_each(|id| _ = self.sockets.close(connections, id, shutdown.close_code(), ""));
+                self.requests.exchanges().fail_all(&mut self.io, 503, |_| true);
+            }
+            shutdown::Task::End => {
+                if let (jobs @ 1.., name) = (self.versions.job_count(), self.io.name()) {
+                    warn!(
+                        "handlers and jobs of `{name}` were still waiting at its stop, and are ended: {jobs}\n\
+                         help: let them finish sooner, or raise `shutdown_timeout`"
+                    );
+                }
+            }
+        }
+        Some(task)
+    }
+}
+
+/// Sockets are left only if their handlers were cut off, or the worker has failed.
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.sockets.ids().into_iter().for_each(|id| self.topics.forget(id, self.sockets.encoding(id)));
+    }
+}
+
+/// A route past the 65,535th goes unnamed.
+#[inline]
+fn route_id(version: u32, route: u32) -> RouteId {
+    RouteId { version: version as u16, number: route.try_into().unwrap_or(0) }
+}

@@ -1,0 +1,123 @@
+//! The news of a topic, in the form that each kind of subscriber gets.
+
+use std::sync::{Arc, OnceLock};
+
+use lapps_doc::json;
+use lapps_hub::{Format, Members, News, Publication};
+use lapps_net::{Id, Recipients};
+use lapps_proto::rpc::{self, Encoding, TopicData};
+use lapps_proto::{Broadcast, Kind};
+
+/// Subscribers who get the same bytes: raw ones, and those of RPC routes in either encoding.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Group {
+    Raw,
+    Cbor,
+    Json,
+}
+
+/// One for each group. `None` where the group has no form for the news, or it is too large for an envelope.
+#[derive(Default)]
+pub struct Frames([OnceLock<Option<Arc<Broadcast>>>; Group::ALL.len()]);
+
+/// It is encoded once for each group that has a subscriber, by the first worker that needs it.
+pub struct EncodedNews {
+    pub news: News,
+    frames: Frames,
+}
+
+impl Group {
+    pub const ALL: [Self; 3] = [Self::Raw, Self::Cbor, Self::Json];
+
+    pub fn of(encoding: Option<Encoding>) -> Self {
+        match encoding {
+            None => Self::Raw,
+            Some(Encoding::Cbor) => Self::Cbor,
+            Some(Encoding::Json) => Self::Json,
+        }
+    }
+
+    /// The number by which a topic knows a connection. Those of one group are next to each other.
+    pub fn member(self, id: Id) -> u64 {
+        self.offset() + id.bits()
+    }
+
+    /// `None` for a member of another group.
+    pub fn id_of(self, member: u64) -> Option<Id> {
+        (member >> Id::BITS == self as u64).then(|| Id::from_bits(member))
+    }
+
+    pub fn among(self, members: &Members) -> Recipients<'_> {
+        Recipients { set: members, offset: self.offset() }
+    }
+
+    fn offset(self) -> u64 {
+        (self as u64) << Id::BITS
+    }
+
+    fn encoding(self) -> Option<Encoding> {
+        [None, Some(Encoding::Cbor), Some(Encoding::Json)][self as usize]
+    }
+}
+
+impl Frames {
+    pub fn get_or_init(
+        &self,
+        group: Group,
+        encode: impl FnOnce() -> Option<Broadcast>,
+    ) -> Option<&Arc<Broadcast>> {
+        self.0[group as usize].get_or_init(|| encode().map(Arc::new)).as_ref()
+    }
+}
+
+impl EncodedNews {
+    pub fn new(news: News) -> Self {
+        Self { news, frames: Frames::default() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + match &self.news {
+                News::Publication { publication, .. } => publication.bytes(),
+                News::Presence(_, changes) => changes.weight(),
+                News::Close(_, reason) => reason.len(),
+            }
+    }
+
+    pub fn frame(&self, group: Group) -> Option<&Arc<Broadcast>> {
+        self.frames.get_or_init(group, || match &self.news {
+            News::Publication { publication, .. } => encode_publication(publication, group),
+            News::Presence(topic, changes) => {
+                encode(&rpc::presence_message(topic, (**changes).clone()).ok()?, group.encoding()?)
+            }
+            News::Close(..) => None,
+        })
+    }
+}
+
+pub fn encode_publication(publication: &Publication, group: Group) -> Option<Broadcast> {
+    let Some(encoding) = group.encoding() else {
+        let message = &publication.message;
+        return Some(Broadcast::new(kind_of(message.format), &message.payload));
+    };
+    let position = publication.position.to_string();
+    encode(&rpc::topic_message(&publication.topic, &position, data_of(publication)?).ok()?, encoding)
+}
+
+pub fn data_of(publication: &Publication) -> Option<TopicData<'_>> {
+    let message = &publication.message;
+    Some(match message.format {
+        Format::Json => TopicData::Document(json::decode(&message.payload).ok()?),
+        format => TopicData::Bytes(kind_of(format), &message.payload),
+    })
+}
+
+fn encode(document: &lapps_doc::Value, encoding: Encoding) -> Option<Broadcast> {
+    let mut bytes = Vec::with_capacity(256);
+    encoding.write(document, &mut bytes).ok()?;
+    Some(Broadcast::new(encoding.kind(), &bytes))
+}
+
+fn kind_of(format: Format) -> Kind {
+    if format == Format::Binary { Kind::Binary } else { Kind::Text }
+}

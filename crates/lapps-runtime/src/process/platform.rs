@@ -1,0 +1,29 @@
+//! What a process takes from outside the runtime. A simulation brings its own.
+
+use std::io;
+
+use lapps_lua::app::{Work, WorkResult};
+use lapps_net::{Backend, Reactor, Waker};
+use lapps_outbound::side::{self, Task};
+
+use super::meters::Meters;
+use crate::error::Error;
+
+pub trait Platform: Send + Sync + 'static {
+    /// The kernel interface that workers use, as far as they can.
+    fn backend(&self) -> Backend;
+
+    /// For the calling thread, which is one of `name`. Its clock is the only one that the worker reads.
+    fn reactor(&self, waker: &Waker, name: &str) -> io::Result<Box<dyn Reactor>>;
+
+    /// Runs a script's call to another server. Dropping the task cancels the call.
+    fn call(&self, work: Work, reply: Box<dyn FnOnce(WorkResult) + Send>) -> Option<Task> {
+        Some(side::spawn(async move { reply(work.await) }))
+    }
+
+    /// Tells the operator of an error that the process outlives.
+    fn report(&self, meters: &Meters, error: &Error);
+
+    /// Returns to the system what the calling thread has freed.
+    fn release_memory(&self);
+}

@@ -1,0 +1,144 @@
+//! The state of the process, which lasts through reloads and deployments.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, RandomState};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use lapps_hub::{Hub, Store};
+use lapps_net::{Budget, Rules};
+use lapps_outbound::side;
+use lapps_proto::Role;
+use lapps_proto::http::{Refusal, Request};
+use parking_lot::Mutex;
+
+use super::capacity::Capacity;
+use super::client_tls::ClientTls;
+use super::directory::Directory;
+use super::link::Link;
+use super::mail::Peer;
+use super::meters::{self, Meters, Recorder};
+use super::platform::Platform;
+use super::routes::Routes;
+use crate::error::{Cause, Error};
+use crate::settings::Settings;
+
+/// A response to a request is a head and a line of text.
+const HANDSHAKE_OUTPUT_BYTES: usize = 1 << 20;
+
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct Process {
+    pub settings: Settings,
+    pub platform: Box<dyn Platform>,
+    pub directory: &'static Directory,
+    pub routes: Routes,
+    pub capacity: Capacity,
+    pub budget: Budget,
+    pub meters: Meters,
+    pub(crate) client_tls: ClientTls,
+    /// For connections that have no service yet.
+    pub(crate) handshake_rules: Arc<Rules>,
+    /// Connections that were closed for passing `max_buffered`.
+    pub(crate) slow_readers: AtomicU64,
+    hubs: Mutex<BTreeMap<String, Arc<Hub>>>,
+    namespaces: Mutex<HashMap<String, Arc<Namespace>>>,
+}
+
+/// What the workers of an application share under its name.
+pub struct Namespace {
+    pub hub: Arc<Hub>,
+    pub store: Store,
+    /// Random. It sets the ids of connections apart from those of other processes.
+    pub id_prefix: u64,
+    /// Of the encodings that kept messages have gained by being replayed.
+    pub replay_bytes: Arc<AtomicUsize>,
+}
+
+impl Process {
+    pub(crate) fn leak(settings: Settings, platform: Box<dyn Platform>) -> &'static Self {
+        let handshake_rules = Arc::new(Rules {
+            role: Role::Server,
+            max_message: 0,
+            max_buffered: HANDSHAKE_OUTPUT_BYTES,
+            fragment_bytes: None,
+            deflate: None,
+            handshake_timeout: settings.handshake_timeout,
+            close_timeout: settings.close_timeout,
+            ping_interval: None,
+            idle_timeout: None,
+        });
+        Box::leak(Box::new(Self {
+            platform,
+            directory: Box::leak(Box::default()),
+            routes: Routes::default(),
+            capacity: Capacity::new(settings.max_connections),
+            budget: Budget::new(settings.buffer_budget),
+            meters: Meters::default(),
+            client_tls: ClientTls::new(&settings.client),
+            handshake_rules,
+            slow_readers: AtomicU64::new(0),
+            hubs: Mutex::default(),
+            namespaces: Mutex::default(),
+            settings,
+        }))
+    }
+
+    /// For each hub that uses the broker, whether it is connected.
+    pub fn broker_states(&self) -> Vec<(String, bool)> {
+        self.hubs.lock().iter().filter_map(|(name, hub)| Some((name.clone(), hub.is_connected()?))).collect()
+    }
+
+    /// Once the services have stopped. It waits briefly for the broker.
+    pub fn leave_cluster(&self) {
+        let receipts = Vec::from_iter(self.hubs.lock().values().filter_map(|hub| hub.resign()));
+        side::handle().block_on(async {
+            let deadline = tokio::time::Instant::now() + FAREWELL_TIMEOUT;
+            for receipt in receipts {
+                let _ = tokio::time::timeout_at(deadline, receipt.wait()).await;
+            }
+        });
+    }
+
+    /// Once for each name.
+    pub(crate) fn start_hub(&self, name: &str, uses_broker: bool) -> Arc<Hub> {
+        let broker = self.settings.broker.as_ref().filter(|_| uses_broker);
+        let hub = Hub::new(name, self.directory, self.settings.max_history, broker);
+        side::handle().spawn(hub.clone().run());
+        self.hubs.lock().insert(name.into(), hub.clone());
+        hub
+    }
+
+    pub(crate) fn namespace(&self, application: &str) -> Arc<Namespace> {
+        let make = || {
+            let (hub, id_prefix) = (self.start_hub(application, true), RandomState::new().hash_one(()));
+            Arc::new(Namespace { hub, store: Store::default(), id_prefix, replay_bytes: Arc::default() })
+        };
+        self.namespaces.lock().entry(application.into()).or_insert_with(make).clone()
+    }
+
+    /// The client behind a trusted proxy, if the peer is one. The listener has left that client to be judged here.
+    #[inline]
+    pub(crate) fn client_of(&self, peer: &Peer, request: &Request) -> Result<Option<IpAddr>, Refusal> {
+        match self.settings.proxies.client_of(peer.address.ip(), request) {
+            Some(client) if !self.settings.acl.admits(client) => Err(Refusal::Forbidden),
+            client => Ok(client),
+        }
+    }
+
+    pub(crate) fn recorder(
+        &'static self,
+        name: &str,
+        role: meters::Role,
+        link: &'static Link,
+    ) -> Option<Recorder> {
+        let register = || Recorder::new(&self.meters, name, role, link.number(), link.connection_counter());
+        self.settings.is_metered.then(register)
+    }
+
+    pub(crate) fn report(&self, name: &str, cause: Cause) {
+        self.platform.report(&self.meters, &Error::new(name, cause));
+    }
+}

@@ -1,0 +1,15 @@
+//! The routes that one version of an application has declared, and what they make of a request.
+//!
+//! Knows nothing of connections or of the handlers behind the routes.
+
+mod files;
+mod lookup;
+mod origins;
+mod plan;
+mod routes;
+mod socket;
+
+pub use lookup::{Contents, File, Looked};
+pub use plan::{Next, Plan, Visit};
+pub use routes::{Route, Site};
+pub use socket::Opening;
