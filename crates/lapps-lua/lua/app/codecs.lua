@@ -15,7 +15,11 @@ for _, format in ipairs({ "json", "cbor" }) do
     end,
     decode = function(bytes)
       checks.argument(input_name, bytes, checks.string)
-      return decode(bytes)
+      local value, reason = decode(bytes)
+      if value == nil then
+        return nil, reason
+      end
+      return value
     end,
   }
 end

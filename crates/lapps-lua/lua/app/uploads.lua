@@ -4,8 +4,11 @@ local calls, errors, jobs, timers = prelude.calls, prelude.errors, prelude.jobs,
 local event, fail, to_string = prelude.native.event, prelude.app.fail, require("ffi").string
 local error = error
 
--- The codes of the event, besides a status to answer with.
-local GONE, WHOLE = 0, 200
+-- The code of the event. It is 0 if the client has gone, and otherwise the status to answer with.
+local WHOLE = 200
+
+-- In place of a code.
+local ABANDONED = -1
 
 ---@class lapps.Uploads
 local uploads = {}
@@ -41,6 +44,8 @@ function uploads.read(upload)
   end
   if upload.code and upload.code > WHOLE then
     fail(upload.code)
+  elseif upload.code == ABANDONED then
+    prelude.checks.misuse("req.body: `auth` has refused the request, so its body was never read")
   end
   return upload.body or error(errors.GONE)
 end
@@ -49,7 +54,7 @@ end
 ---@param upload lapps.Upload
 function uploads.abandon(upload)
   if not upload.code then
-    by_handle[upload.handle], upload.code = nil, GONE
+    by_handle[upload.handle], upload.code = nil, ABANDONED
     for i = 1, #upload.readers do
       timers.set(upload.readers[i], 0)
     end

@@ -10,8 +10,12 @@ use super::host::Host;
 use crate::call::{Call, Outcome};
 use crate::internals::Decoder;
 
-/// What a client sends may take this many times its route's limit. An array of small objects takes about ten.
-const BUDGET_FACTOR: usize = 12;
+/// What a client sends may take this many times its route's limit. Pairs of digits take sixteen times their length.
+const BUDGET_FACTOR: usize = 20;
+
+/// A budget past this grows by a lower factor, which is still enough for an array of small objects.
+const LARGE_BUDGET: usize = 192 << 20;
+const LARGE_BUDGET_FACTOR: usize = 12;
 
 /// So that a route with a low limit refuses nothing that is harmless.
 const BUDGET_MIN: usize = 16 << 20;
@@ -40,7 +44,8 @@ struct Size(usize);
 impl Budget {
     /// For what a client has sent to a route that takes this many bytes.
     pub fn for_client(route_limit: usize, memory_limit: usize) -> Self {
-        Self(route_limit.saturating_mul(BUDGET_FACTOR).max(BUDGET_MIN).min(memory_limit).min(WEIGHT_MAX))
+        let usual = route_limit.saturating_mul(BUDGET_FACTOR).clamp(BUDGET_MIN, LARGE_BUDGET);
+        Self(usual.max(route_limit.saturating_mul(LARGE_BUDGET_FACTOR)).min(memory_limit).min(WEIGHT_MAX))
     }
 
     /// An input that could be too large is read once without being built, so a refusal costs no memory.

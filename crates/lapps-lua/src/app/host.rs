@@ -90,7 +90,7 @@ pub trait Loader {
     /// The code depends on this file, which is about to be read.
     fn note_file(&mut self, file: &Path);
 
-    /// For a later recovery. The first code of each name stays.
+    /// For a later recovery. The first code of each name stays, unless it is empty.
     fn keep_code(&mut self, name: &[u8], code: &[u8]);
 
     /// If this state is a recovery, what its predecessor has kept under this name.

@@ -22,10 +22,10 @@ struct Files {
 }
 
 impl Code {
-    /// The first code of each name stays.
+    /// The first code of each name stays, unless it is empty.
     pub fn keep(&self, name: &[u8], code: &[u8]) {
         let mut files = self.0.lock();
-        if !files.by_name.contains_key(name) {
+        if files.by_name.get(name).is_none_or(|kept| kept.is_empty() && !code.is_empty()) {
             files.bytes = files.bytes.saturating_add(ENTRY_BYTES + name.len() + code.len());
             if files.bytes <= BYTES_MAX {
                 files.by_name.insert(name.into(), code.into());

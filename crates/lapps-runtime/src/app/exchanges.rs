@@ -40,6 +40,8 @@ pub struct Exchange {
     pub version: u32,
     pub stage: Stage,
     pub upload: Upload,
+    /// While the body is unread. The head goes with the body, in case the request has to be planned anew.
+    pub head: Vec<u8>,
     client: IpAddr,
     /// The client's address as text, once Lua has needed it.
     ip: OnceCell<String>,
@@ -123,7 +125,18 @@ impl Exchanges {
         let exchange = place.get_or_insert_with(|| {
             let (cors, version, stage, upload, ip) =
                 (None, 0, Stage::Answered, Upload::Done, OnceCell::new());
-            Box::new(Exchange { connection, request, terms, cors, version, stage, upload, client, ip })
+            Box::new(Exchange {
+                connection,
+                request,
+                terms,
+                cors,
+                version,
+                stage,
+                upload,
+                head: Vec::new(),
+                client,
+                ip,
+            })
         });
         (exchange.connection, exchange.request, exchange.terms) = (connection, request, terms);
         exchange.upload = Upload::Done;
@@ -263,6 +276,16 @@ impl Exchanges {
             Some(Stage::Streaming) => self.end_body(io, request, false),
             _ => {}
         }
+    }
+
+    /// For a version that is cut off. A request whose body is still coming starts anew once that is whole.
+    pub fn replan_uploads_of(&mut self, version: u32) {
+        let uploads = self
+            .by_slot
+            .iter_mut()
+            .flatten()
+            .filter(|it| it.version == version && it.upload == Upload::Receiving);
+        uploads.for_each(|it| (it.upload, it.stage) = (Upload::Done, Stage::Answered));
     }
 
     pub fn fail_all(&mut self, io: &mut EventLoop, status: u16, is_meant: impl Fn(&Exchange) -> bool) {

@@ -8,6 +8,7 @@ mod backlog;
 mod code;
 mod collector;
 mod delivery;
+mod departed;
 mod disk;
 mod driver;
 mod exchanges;

@@ -120,6 +120,9 @@ impl Requests {
         }
         let exchange = self.exchanges.open(id, terms, client);
         (exchange.cors, exchange.version, exchange.upload) = (cors, versions.current(), upload);
+        if upload != Upload::Done {
+            exchange.head = io.connections.payload().into();
+        }
         let request = exchange.request;
         match next {
             Next::Call { route, .. } => {
@@ -162,7 +165,10 @@ impl Requests {
     pub fn receive_body(&mut self, io: &mut EventLoop, request: RequestId) -> bool {
         let Some(exchange) = self.exchanges.get_mut(request) else { return false };
         if let Upload::Unread { max_body } = exchange.upload
-            && io.connections.receive_body(exchange.connection, &exchange.terms, max_body, Vec::new()).is_ok()
+            && io
+                .connections
+                .receive_body(exchange.connection, &exchange.terms, max_body, mem::take(&mut exchange.head))
+                .is_ok()
         {
             exchange.upload = Upload::Receiving;
         }

@@ -232,10 +232,12 @@ impl Versions {
         }
     }
 
-    /// At a stop: ends the timers and tasks of the current version.
+    /// At a stop: ends the timers, tasks and streams of the versions that serve.
     pub fn end(&mut self) {
         (self.is_ending, self.orders) = (true, VecDeque::new());
-        self.steps.push_back(Step::event(self.current(), EventKind::Stop));
+        let stops =
+            Vec::from_iter(self.serving().map(|version| Step::event(version.number, EventKind::Stop)));
+        self.steps.extend(stops);
     }
 
     /// The handlers and jobs that wait, in the versions that serve.

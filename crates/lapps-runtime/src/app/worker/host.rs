@@ -16,7 +16,7 @@ use lapps_proto::rpc::Encoding;
 use lapps_proto::{Kind, close};
 use tracing::{debug, error, info, warn};
 
-use super::{Worker, route_id};
+use super::{Order, Worker, route_id};
 use crate::app::delivery::Subscribers;
 use crate::app::exchanges::RequestId;
 use crate::app::topics::{Caller, Progress, Read, Topics};
@@ -38,6 +38,10 @@ impl app::Runtime for Worker {
 
     fn begin_job(&mut self, handle: u64) {
         self.versions.count_job(self.entered.version, 1);
+        let input = self.entered.payload.as_ref().map_or(self.io.connections.payload(), |it| &it.bytes);
+        if handle != 0 {
+            self.departed.note_input(handle, self.entered.version, input.len());
+        }
         self.io.recorder.iter_mut().for_each(|recorder| recorder.suspend_handler(handle));
         if RequestId::of_handle(handle).is_none() {
             self.sockets.set_busy(Id::from_bits(handle), true);
@@ -46,6 +50,7 @@ impl app::Runtime for Worker {
 
     fn end_job(&mut self, handle: u64, has_crashed: bool) {
         self.versions.count_job(self.entered.version, -1);
+        self.departed.end_handler(handle);
         self.io.recorder.iter_mut().for_each(|recorder| recorder.end_waiting_handler(handle));
         match RequestId::of_handle(handle) {
             Some(request) if has_crashed => self.requests.exchanges().fail(&mut self.io, request, 500),
@@ -146,7 +151,12 @@ impl app::Responder for Worker {
 
     #[inline]
     fn respond(&mut self, handle: u64, status: u16, fields: &Fields, body: Body) -> bool {
-        self.requests.exchanges().respond(&mut self.io, RequestId(handle), status, fields, body)
+        let streams =
+            self.requests.exchanges().respond(&mut self.io, RequestId(handle), status, fields, body);
+        if streams && self.shutdown.is_some() {
+            self.orders.push_back(Order::BreakOff(RequestId(handle)));
+        }
+        streams
     }
 
     fn write(&mut self, handle: u64, bytes: &[u8]) -> Flow {

@@ -20,7 +20,8 @@ use super::answers::Answers;
 use super::application::Application;
 use super::collector::{self, Collector};
 use super::delivery::Subscribers;
-use super::exchanges::Stage;
+use super::departed::Departed;
+use super::exchanges::{RequestId, Stage};
 use super::requests::{Action, Requests, Upgrade};
 use super::scheduler::{Scheduler, Source};
 use super::shutdown::{self, Remaining, Shutdown};
@@ -43,9 +44,10 @@ pub struct Worker {
     upstreams: Upstreams,
     topics: Topics,
     answers: Answers,
+    departed: Departed,
     collector: Collector,
     shutdown: Option<Shutdown>,
-    /// From the supervisor. They wait for the end of a turn, as mail is also read inside handlers.
+    /// They wait for the end of a turn, as mail is also read inside handlers.
     orders: VecDeque<Order>,
     entered: Entered,
     application: Arc<Application>,
@@ -57,6 +59,8 @@ pub struct Worker {
 enum Order {
     Shed(f64),
     Stop(Stop),
+    /// For a stream that has begun during the stop.
+    BreakOff(RequestId),
 }
 
 /// The state that the thread is in, and the event that it was last given.
@@ -90,6 +94,7 @@ impl Worker {
             upstreams: Upstreams::new(waker),
             topics: Topics::new(namespace.clone(), process, link),
             answers: Answers::new(waker),
+            departed: Departed::default(),
             collector: Collector::new(settings.script.memory_limit, now),
             shutdown: None,
             orders: VecDeque::new(),
@@ -132,6 +137,7 @@ impl Worker {
     /// Once a version's state has been dropped.
     pub fn forget_version(&mut self, version: u32) {
         self.answers.cancel_all_of(version);
+        self.departed.end_all_of(version);
         self.upstreams.drop_all_of(&mut self.io.connections, version);
     }
 
@@ -359,7 +365,16 @@ impl Worker {
                     .and_then(|it| self.act(it));
             }
             NetEvent::Uploaded(id, upload) => {
+                let bytes = upload.bytes.len();
                 let action = self.requests.take_upload(&mut self.io, &self.versions, id, *upload);
+                if let Some(Action::Run(Step::Event(
+                    version,
+                    Event { kind: EventKind::Body, handle, .. },
+                    _,
+                ))) = action
+                {
+                    self.departed.note_input(handle, version, bytes);
+                }
                 return action.and_then(|it| self.act(it));
             }
             NetEvent::Writable(id) if self.sockets.has(id) => {
@@ -369,6 +384,12 @@ impl Worker {
             NetEvent::Opened(id) => self.upstreams.open(connections, id),
             NetEvent::Closed(id, cause) => {
                 self.io.log_end(id, &cause);
+                let handle = self.requests.exchanges().of_connection(id).map_or(id.bits(), |it| it.request.0);
+                self.io
+                    .connections
+                    .data(id)
+                    .into_iter()
+                    .for_each(|it| self.departed.note_leaving(handle, &it.admission));
                 if self.sockets.has(id) {
                     self.sockets.end(&mut self.io.connections, id, &cause);
                     self.topics.forget(id, self.sockets.encoding(id));
@@ -430,6 +451,7 @@ impl Worker {
 
     /// For a version whose handlers have not finished in time after a reload.
     fn cut_version(&mut self, version: u32) {
+        self.requests.exchanges().replan_uploads_of(version);
         self.requests.exchanges().fail_all(&mut self.io, 503, |exchange| exchange.version == version);
         self.forget_version(version);
         for id in self.sockets.ids_of(version) {
@@ -477,6 +499,7 @@ impl Worker {
                 open.retain(|&id| self.sockets.has(id) && !self.sockets.is_closing(id));
                 (close::SERVICE_RESTART, self.io.share_to_drain(open, share))
             }
+            Order::BreakOff(request) => return self.requests.exchanges().fail(&mut self.io, request, 503),
             Order::Stop(order) => {
                 self.topics.deliver_all(&mut Subscribers {
                     connections: &mut self.io.connections,
@@ -502,11 +525,13 @@ impl Worker {
         let shutdown = self.shutdown.as_mut()?;
         let may_hear =
             self.answers.are_awaited() || self.upstreams.live_count() > 0 || self.upstreams.has_work();
+        let jobs = self.versions.may_run_before(shutdown.work_deadline(), may_hear);
+        let has_events = self.sockets.has_urgent() || self.sockets.has_ready();
         let remaining = Remaining {
             clients: connections.unfinished() > self.upstreams.live_count()
-                || self.versions.socket_count() > 0,
-            jobs: self.versions.may_run_before(shutdown.work_deadline(), may_hear),
-            connections: !connections.is_finished() || self.sockets.has_urgent() || self.sockets.has_ready(),
+                || self.versions.socket_count() > 0 && (jobs || has_events),
+            jobs,
+            connections: !connections.is_finished() || has_events,
         };
         let task = shutdown.next_task(now, remaining)?;
         match task {

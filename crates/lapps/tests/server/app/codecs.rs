@@ -65,6 +65,7 @@ fn lua_values_have_one_encoding(io: Io) {
         ("app.json.decode('[null]')[1] == app.null", "true"),
         ("app.cbor.decode(app.cbor.encode(1 / 0))", "inf"),
         ("select(2, app.json.decode('{')):sub(1, 8)", "bad JSON"),
+        ("select('#', app.json.decode('{')) .. select('#', app.json.decode('1'))", "21"),
         ("select(2, app.cbor.decode('\\255')):sub(1, 8)", "bad CBOR"),
     ] {
         assert_eq!(server.evaluate(&format!("return {expression}")), expected, "{expression}");

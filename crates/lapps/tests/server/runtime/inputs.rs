@@ -10,14 +10,17 @@ on_both_reactors!(
     a_body_of_tiny_arrays_is_refused_and_an_ordinary_one_is_not,
     what_departed_clients_have_sent_stays_within_the_budget,
     a_departed_client_with_unhandled_messages_keeps_its_place,
+    so_does_one_whose_handler_waits_with_a_large_input,
 );
 
 const SOURCE: &str = "
     app.rpc('/api', {compress = true, methods = {count = function(_, list) return #list end}})
     app.post('/count', function(req) return tostring(#req:json()) end)
+    app.post('/small', {max_body = 2^21}, function(req) return tostring(#req:json()) end)
+    app.post('/slow', function() gate('slow') end)
     handled = 0
     app.ws('/slow', {compress = true, message = function(conn, data)
-      if data == 'wait' then gate('slow') end
+      if data:find('^wait') then gate('slow') end
       handled = handled + 1
     end})";
 
@@ -57,6 +60,7 @@ fn a_body_of_tiny_arrays_is_refused_and_an_ordinary_one_is_not(io: Io) {
         assert!(server.memory("VmHWM") < 150 * MIB, "{}", server.memory("VmHWM"));
         let record = r#"{"id":1234567,"name":"Ann Example","tags":["a","b"],"seen":1700000000.5}"#;
         server.dial().ask(post("/count", list_of(record, 200_000))).says("200000");
+        server.dial().ask(post("/small", list_of("[3,5]", 340_000))).says("340000");
         server.dial().ask(post("/count", list_of("1.5", 4_000_000))).says("4000000");
     }
 }
@@ -97,4 +101,22 @@ fn a_departed_client_with_unhandled_messages_keeps_its_place(io: Io) {
     observer.ask(get("/gates/slow")).says("open");
     wait_until("each message to be handled", || observer.ask(post("/eval", "return handled")).text() == "18");
     wait_until("a free place", || come_and_go(&server, &[]) == 101);
+}
+
+fn so_does_one_whose_handler_waits_with_a_large_input(io: Io) {
+    let server = home(io, json!({"workers": {"max_connections": 3}}), SOURCE).start();
+    let (mut observer, large) = (server.dial(), "wait".repeat(20_000));
+    observer.ask(post("/eval", "return handled")).says("0");
+    let open = server.descriptors();
+    let (mut socket, mut visitor) = (server.connect("/slow"), server.dial());
+    socket.send(&Frame::text(&large));
+    visitor.write(post("/slow", &large));
+    wait_until("both handlers", || server.stdout().matches("at slow.").count() == 2);
+    [socket, visitor].into_iter().for_each(Client::reset);
+    wait_until("both to leave", || server.descriptors() == open);
+    server.visit("/missing").is(503);
+    observer.ask(get("/gates/slow")).says("open");
+    wait_until("two free places", || {
+        [server.dial(), server.dial()].iter_mut().all(|it| it.ask(get("/missing")).status == 404)
+    });
 }

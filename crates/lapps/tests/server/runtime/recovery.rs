@@ -9,11 +9,12 @@ on_both_reactors!(a_recovery_loads_the_code_that_was_running, a_module_loads_aft
 fn a_recovery_loads_the_code_that_was_running(io: Io) {
     let source = |main: &str| {
         format!(
-            "local words = {{'{main}', require 'early', dofile 'site/done.lua'}}
+            "local function found_later() package.path = 'site/vendor/?.lua;' .. package.path return true end
+            local words = {{'{main}', (pcall(require, 'early') or found_later()) and require 'early', dofile 'site/done.lua'}}
             app.get('/', function() return table.concat(words, ' ') .. ' ' .. require 'late' end)"
         )
     };
-    let files = ["site/early.lua", "site/done.lua", "site/late.lua"];
+    let files = ["site/vendor/early.lua", "site/done.lua", "site/late.lua"];
     let home = home(io, json!({"memory_limit": 8 * MIB, "handler_timeout": 20}), &source("old"));
     let mut server = files.iter().fold(home, |home, file| home.file(file, "return 'old'")).start();
     server.visit("/").says("old old old old");

@@ -6,7 +6,8 @@ on_both_reactors!(
     running_handlers_and_jobs_finish,
     a_drain_lets_a_method_answer,
     what_is_cut_is_logged,
-    a_job_that_would_sleep_too_long_is_cut_at_once
+    a_job_that_would_sleep_too_long_is_cut_at_once,
+    no_stream_holds_it_up
 );
 
 const SOURCE: &str = "
@@ -17,6 +18,11 @@ const SOURCE: &str = "
     end
     app.rpc('/api', {methods = {await = function(_, name) return await_file(name) end}})
     app.get('/await/:name', function(req) return await_file(req.params.name) end)
+    app.ws('/tick', {open = function(conn) while conn:send('tick') do app.sleep(3600) end end})
+    app.get('/events/:name', function(req)
+      await_file(req.params.name)
+      return function(write) while true do write('.') app.sleep(1) end end
+    end)
     app.ws('/echo', echo)";
 
 /// The idle client's close shows that the stop has reached the worker.
@@ -82,6 +88,23 @@ fn what_is_cut_is_logged(io: Io) {
 fn a_job_that_would_sleep_too_long_is_cut_at_once(io: Io) {
     let mut server = serve(io, SOURCE);
     server.evaluate("app.spawn(app.sleep, 3600)");
+    server.connect("/tick").expect(&Frame::text("tick")).close();
     server.stop();
-    assert_mentions(&server.stderr(), &["still waiting at its stop, and are ended: 1"]);
+    assert_mentions(&server.stderr(), &["still waiting at its stop, and are ended: 2"]);
+}
+
+fn no_stream_holds_it_up(io: Io) {
+    let mut server = serve(io, SOURCE);
+    let (mut early, mut late) = (server.dial(), server.dial());
+    create(&server, "early");
+    early.write(get("/events/early")).reply_head().is(200);
+    server.reload_with(SOURCE);
+    late.write(get("/events/late"));
+    server.wait_at_gate("late");
+    begin_stop(&mut server, 1001);
+    create(&server, "late");
+    late.reply_head().is(200);
+    [early, late].map(|mut client| client.read_to_end());
+    server.expect_exit(0);
+    assert!(!server.stderr().contains("are ended"));
 }

@@ -6,6 +6,7 @@ on_both_reactors!(
     a_refusal_comes_at_the_head,
     the_handler_gets_the_body_after_an_auth_that_waits,
     an_auth_that_reads_the_body_gets_it,
+    an_upload_outlasts_a_reload,
     a_late_answer_does_not_reach_the_next_client,
 );
 
@@ -80,6 +81,16 @@ fn an_auth_that_reads_the_body_gets_it(io: Io) {
     let mut server = server;
     server.stop();
     assert!(!server.stderr().contains("error") && !server.stderr().contains("are ended"));
+}
+
+fn an_upload_outlasts_a_reload(io: Io) {
+    let mut server = home(io, json!({"reload_timeout": 2}), SOURCE).start();
+    let mut client = server.dial();
+    client.ask(head("POST /private", &format!("Authorization: ann\r\n{}{EXPECT}", length(4)))).is(100);
+    client.write("ab");
+    server.reload_with(&SOURCE.replace("#req.body", "req.body"));
+    server.wait_for_stderr("after a reload");
+    client.ask("cd").says("ann abcd");
 }
 
 /// Enough clients come and go for the first one's slot to be used again.
