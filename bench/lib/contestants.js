@@ -15,7 +15,8 @@ const TWINS = {
 };
 
 const isPastDefault = (row) => row.bytes > DEFAULT_MESSAGE_BYTES_MAX;
-const isForPeers = (row) => !TWINS[row.work];
+const isRealWork = (row) => ["json", "postgres", "redis", "topics"].includes(row.work) || row.posts;
+const isForPeers = (row) => !TWINS[row.work] && !isRealWork(row);
 
 const lapps = (io, path, { row, port, setup }) => [
   ...[setup.lapps, "run", path, "--listen", `127.0.0.1:${port}`, "--workers", row.workers ?? 1, "--io", io],
@@ -31,10 +32,18 @@ const application = (io) => ({
   path: (row) => row.work === "rpc" && "/rpc",
 });
 
+/** The same application with the option `receive`, on the rows that have a use for it. */
+const receiving = (io) => ({
+  ...application(io),
+  name: `lapps-receive-${io}`,
+  serves: (row) => ["json", "topics", "echo", "fanout", "latency"].includes(row.work),
+  env: (row) => ({ ...application(io).env(row), RECEIVE: "yes" }),
+});
+
 const service = (io) => ({
   name: `lapps-service-${io}`,
   isOurs: true,
-  serves: (row) => row.work !== "http",
+  serves: (row) => row.work !== "http" && !isRealWork(row),
   command: (run) => lapps(io, installationFor(run), run),
   clientFlags: (row) => (row.work === "fanout" ? ["--text", "--wrapped"] : []),
 });
@@ -52,8 +61,13 @@ function installationFor({ row, port, setup }) {
 const isForSlowPeers = (row) => isForPeers(row) && row.work !== "latency";
 
 export const BUILT_IN = [
-  ...[application, service].flatMap((face) => ["uring", "epoll"].map(face)),
-  { name: "bun", needs: "npm", serves: isForPeers, command: () => [BUN, join(BENCH, "peers/bun-server.js")] },
+  ...[application, receiving, service].flatMap((face) => ["uring", "epoll"].map(face)),
+  {
+    name: "bun",
+    needs: "npm",
+    serves: (row) => isForPeers(row) || isRealWork(row),
+    command: () => [BUN, join(BENCH, "peers/bun-server.js")],
+  },
   {
     name: "nginx",
     needs: "nginx",

@@ -5,18 +5,23 @@ const TIMEOUT_SECONDS = 60;
 
 const IDLE_SECONDS = 1;
 
-const COMMANDS = { idle: "scale", latency: "echo", heavy: "echo" };
-const PATHS = { fanout: "/fanout", heavy: "/heavy" };
+const COMMANDS = { idle: "scale", latency: "echo", heavy: "echo", postgres: "echo", redis: "echo", topics: "json" };
+const PATHS = {
+  ...Object.fromEntries(["fanout", "heavy", "json", "postgres", "redis"].map((work) => [work, `/${work}`])),
+  topics: "/topics/:group",
+};
+const FLAGS = { fanout: ["--subscribe", "subscribe"], postgres: ["--text", "--wrapped"], redis: ["--text"] };
 
 export function loadWithBench(entrant, { duration, warmUp }) {
-  const { work, connections, bytes, frames, rate, identical } = entrant.row;
+  const { work, connections, bytes, frames, rate, identical, group } = entrant.row;
   return bench(entrant, COMMANDS[work] ?? work, [
     ...["--connections", connections, "--size", bytes],
     ...(work === "idle" ? ["--hold", IDLE_SECONDS] : ["--duration", duration, "--warm-up", warmUp]),
     ...(frames > 1 ? ["--frames", frames] : []),
     ...(rate ? ["--rate", rate] : []),
     ...(identical ? ["--identical"] : []),
-    ...(work === "fanout" ? ["--subscribe", "subscribe"] : []),
+    ...(group ? ["--group", group] : []),
+    ...(FLAGS[work] ?? []),
   ]);
 }
 

@@ -14,6 +14,10 @@ const PER_CONNECTION = cpu("connection", "connections");
 export const MEASURES = {
   echo: PER_MESSAGE,
   rpc: PER_MESSAGE,
+  json: PER_MESSAGE,
+  postgres: PER_MESSAGE,
+  redis: PER_MESSAGE,
+  topics: { ...PER_MESSAGE, unit: "delivery", units: "deliveries" },
   fanout: cpu("delivery", "deliveries"),
   http: cpu("request", "requests"),
   connect: PER_CONNECTION,

@@ -18,9 +18,9 @@ export async function outputOf(client) {
 }
 
 /** taskset replaces itself with the command, so the child's id is the command's. */
-export function launch(cpus, command, { env, stdout = "pipe" } = {}) {
+export function launch(cpus, command, { stdout = "pipe", ...options } = {}) {
   const args = ["--cpu-list", cpus.join(","), ...command.map(String)];
-  const child = spawn("taskset", args, { env, stdio: ["ignore", stdout, "pipe"] });
+  const child = spawn("taskset", args, { ...options, stdio: ["ignore", stdout, "pipe"] });
   const launched = { child, stdout: "", stderr: "" };
   child.stdout?.on("data", (text) => (launched.stdout += text));
   child.stderr.on("data", (text) => (launched.stderr = (launched.stderr + text).slice(-STDERR_CHARACTERS_KEPT)));

@@ -10,11 +10,20 @@ const row = (work, always) => (name, connections, bytes, more) => ({
   ...more,
 });
 const [echo, rpc, fanout, connect, heavy] = ["echo", "rpc", "fanout", "connect", "heavy"].map((work) => row(work));
+const [json, postgres, redis] = ["json", "postgres", "redis"].map((work) => row(work, { effort: 2 }));
+const topics = row("topics", { effort: 4 });
 const http = row("http", { effort: 2 });
 const idle = row("idle", { alone: true, rounds: 1 });
 const latency = row("latency", { alone: true, effort: 6 });
 
 export const ROWS = [
+  json("json-200", 400, 200),
+  json("json-burst-50", 100, 200, { frames: 50 }),
+  json("json-3700", 400, 3_700),
+  postgres("postgres", 200, 20),
+  redis("redis", 200, 20),
+  topics("topics", 10_000, 200, { group: 10 }),
+  http("http-json", 1_000, 200, { path: "/json", posts: true }),
   echo("echo-64", 400, 64),
   echo("tls-128", 240, 128, { tls: true }),
   echo("tls-512", 240, 512, { tls: true }),
@@ -41,8 +50,8 @@ export const ROWS = [
   heavy("heavy", 32, 64, { workers: 2 }),
 ];
 
-export function describe({ work, connections, bytes, frames, tls, identical, path, rate, workers }) {
-  const size = bytes >= MIB ? `${bytes / MIB} MiB` : bytes >= KIB ? `${bytes / KIB} KiB` : `${bytes} B`;
+export function describe({ work, connections, bytes, frames, tls, identical, path, rate, workers, group, posts }) {
+  const size = bytes >= MIB ? `${bytes / MIB} MiB` : bytes % KIB ? `${bytes} B` : `${bytes / KIB} KiB`;
   const number = connections.toLocaleString("en");
   const count = `${number} connection${connections === 1 ? "" : "s"}`;
   const pace = rate ? `${rate.toLocaleString("en")} a second` : "half of a peer's top rate";
@@ -50,7 +59,11 @@ export function describe({ work, connections, bytes, frames, tls, identical, pat
     echo: `echo of ${size} on ${count}`,
     rpc: `RPC echo of ${size} on ${count}`,
     fanout: `${size} to ${number} subscribers`,
-    http: `GET ${path}${bytes ? ` (${size})` : ""} on ${count}`,
+    json: `decode, change and send ${size} of JSON on ${count}`,
+    postgres: `one Postgres row as JSON on ${count}`,
+    redis: `a Redis SET and an echo on ${count}`,
+    topics: `decode and publish to ${(connections / group).toLocaleString("en")} topics of ${group}`,
+    http: `${posts ? "POST" : "GET"} ${path}${bytes ? ` (${size})` : ""} on ${count}`,
     idle: `${count}, idle after one echo`,
     latency: `echo on ${count} at ${pace}`,
     connect: `connect, echo and close, ${number} at a time`,

@@ -32,7 +32,7 @@ class Entrant {
     this.port = port;
     // An undefined value keeps an inherited variable from switching TLS on.
     const tls = { TLS_CERT: row.tls && setup.cert, TLS_KEY: row.tls && setup.key };
-    const env = { ...process.env, PORT: port, STATIC_FILE, ...tls, ...contestant.env?.(row) };
+    const env = { ...process.env, PORT: port, STATIC_FILE, ...tls, ...setup.databases.variables, ...contestant.env?.(row) };
     // A second worker shares the client's CPU, for a handler that leaves the client nearly nothing to do.
     const cpus = row.workers ? [options.serverCpu, options.clientCpus[0]] : [options.serverCpu];
     this.server = launch(cpus, contestant.command({ row, port, setup }), { env, stdout: "ignore" });

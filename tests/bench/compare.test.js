@@ -16,14 +16,16 @@ onBothReactors("a comparison runs, is saved, and is drawn", async (t, io) => {
   const peer = `other=${JSON.stringify(BINARY)} run ${JSON.stringify(join(ROOT, "bench/app"))} --listen 127.0.0.1:$PORT`;
   await compare(
     ...["--lapps", BINARY, "--peer", `${peer} --io ${io}`, "--contestants", `${io},other`, "--json", json],
-    ...["--rows", "burst-500,rpc", "--rounds", "1", "--seconds", "0.1", "--warm-up", "0", "--no-self-check"],
+    ...["--rows", "json-3700,postgres,redis,burst-500,rpc", "--rounds", "1", "--seconds", "0.1", "--warm-up", "0", "--no-self-check"],
   );
 
-  const [burst, rpc] = JSON.parse(readFileSync(json, "utf8")).rows;
-  const ours = [`lapps-app-${io}`, `lapps-service-${io}`];
+  const { rows } = JSON.parse(readFileSync(json, "utf8"));
+  const burst = rows.find(({ name }) => name === "burst-500");
+  const ours = [`lapps-app-${io}`, `lapps-receive-${io}`, `lapps-service-${io}`];
   const { ratios } = burst.servers.find(({ name }) => name === "other");
   assert.deepEqual(Object.keys(ratios), ours);
-  for (const server of [...burst.servers, ...rpc.servers]) assert.ok(server.cost.median > 0, server.name);
+  assert.equal(rows.length, 5);
+  for (const server of rows.flatMap(({ servers }) => servers)) assert.ok(server.cost.median > 0, server.name);
 
   const { stdout } = await compare("--from", json, "--rows", "burst-500", "--svg", svg);
   assert.match(stdout, new RegExp(`\\| ${ours[0]} +\\|`));

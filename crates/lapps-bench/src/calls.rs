@@ -3,7 +3,7 @@
 use lapps_doc::{Key, Patch, Text, Value, WEIGHT_MAX, cbor, json};
 use lapps_proto::Kind;
 
-use crate::payload::{Mismatch, Payloads};
+use crate::payload::{Mismatch, Payloads, excerpt};
 
 /// Keys are sorted, so the empty text is the last item of the encoding.
 const REQUEST: &str = r#"{"lapps":1,"method":"echo","params":[{"authkey":"0123456789abcdef"},1000,true,""]}"#;
@@ -11,9 +11,6 @@ const TEXT: Key = Key::Index(3);
 
 /// Leaves the text room for its stamp.
 pub const SIZE_MIN: usize = 72;
-
-/// How much of a wrong response is shown.
-const EXCERPT_BYTES_MAX: usize = 300;
 
 pub struct Calls {
     texts: Payloads,
@@ -87,10 +84,9 @@ impl Calls {
         {
             return Ok(text);
         }
-        let mut excerpt = Vec::new();
+        let mut text = Vec::new();
         // Too long a text leaves its beginning, which is all that is wanted.
-        _ = json::encode(&response, 0, &mut excerpt);
-        excerpt.truncate(EXCERPT_BYTES_MAX);
-        Err(Mismatch::Response(String::from_utf8_lossy(&excerpt).into()))
+        _ = json::encode(&response, 0, &mut text);
+        Err(Mismatch::Response(excerpt(&text)))
     }
 }

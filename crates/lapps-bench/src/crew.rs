@@ -36,6 +36,7 @@ impl Crew {
             backend: options.backend(),
             shape: options.shape(),
             connections: options.connections,
+            groups: options.groups(),
             handshakes_per_thread: (options.handshakes / threads).max(1),
             timeout: options.timeout,
             orders: (0..threads).map(|_| Mailbox::new()).collect::<Result<_, _>>()?,

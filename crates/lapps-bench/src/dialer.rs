@@ -14,6 +14,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, Socket, Type};
 
 use crate::error::Error;
+use crate::groups::Groups;
 use crate::options::Common;
 use crate::tls;
 
@@ -38,6 +39,7 @@ pub struct Dialer {
     sources: Option<u32>,
     tls: Option<(Arc<ClientConfig>, ServerName<'static>)>,
     rules: Arc<Rules>,
+    groups: Groups,
 }
 
 impl Dialer {
@@ -69,7 +71,7 @@ impl Dialer {
             ping_interval: None,
             idle_timeout: None,
         });
-        Ok(Self { target, address, sources, tls, rules })
+        Ok(Self { target, address, sources, tls, rules, groups: options.groups() })
     }
 
     pub fn is_tls(&self) -> bool {
@@ -80,7 +82,12 @@ impl Dialer {
         let not_opened = |error| Error::NotOpened { connection, cause: Box::new(Cause::Socket(error)) };
         let socket = self.connecting_socket(connection).map_err(not_opened)?;
         let session = self.tls.clone().map(|(config, name)| Session::client(config, name)).transpose()?;
-        let request = (&self.target, &[][..]);
+        let in_group = (self.groups.size > 1).then(|| {
+            let resource =
+                self.target.resource.replace(":group", &self.groups.writer_of(connection).to_string());
+            Target { resource, ..self.target.clone() }
+        });
+        let request = (in_group.as_ref().unwrap_or(&self.target), &[][..]);
         connections.connect(socket.into(), session, request, self.rules.clone(), data).map_err(not_opened)
     }
 

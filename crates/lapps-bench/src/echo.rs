@@ -1,10 +1,13 @@
 //! `lapps bench echo`: messages on connections that stay open, in a closed or an open loop.
 
+use std::num::NonZero;
+
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 
 use crate::crew::Crew;
 use crate::error::Error;
+use crate::messages::Form;
 use crate::meter::{Baseline, Cpu, Load, Memory, Metered};
 use crate::options::Common;
 use crate::pacing::{Pacing, Percentiles};
@@ -14,6 +17,16 @@ use crate::units::show_number;
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
+    /// Accept a reply that has the payload anywhere in it, such as in a JSON object (use --text for that)
+    #[arg(long)]
+    wrapped: bool,
+
+    /// Only one of every N connections writes, and all N must get the reply. Each `:group` in the URL is replaced by
+    /// a number that those N share, so that the server can subscribe them to one topic.
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "rate")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    group: u32,
+
     #[command(flatten)]
     pacing: Pacing,
 
@@ -43,7 +56,14 @@ pub struct Figures {
     load: Load,
 }
 
-pub fn measure(Options { pacing, common }: &Options) -> Result<Figures, Error> {
+pub fn measure(Options { wrapped, group, pacing, common }: &mut Options) -> Result<Figures, Error> {
+    if *wrapped && common.form == Form::Bare {
+        common.form = Form::Wrapped;
+    }
+    if *group > 1 && u64::from(common.connections) % (u64::from(*group) * u64::from(common.threads)) != 0 {
+        return Err(Error::Options("--connections must be a multiple of --group times --threads"));
+    }
+    common.group = NonZero::new(*group);
     pacing.check(common, common.connections)?;
     let baseline = common.pid.map(Baseline::take).transpose()?;
     let crew = Crew::start(common, None)?;

@@ -8,9 +8,12 @@ mod client;
 mod connect;
 mod crew;
 mod dialer;
+mod documents;
 mod echo;
 mod error;
 mod fanout;
+mod groups;
+mod json;
 mod messages;
 mod meter;
 mod options;
@@ -37,12 +40,19 @@ pub enum Command {
     /// a schedule. Every echo is compared with what was sent: a wrong one, a close or a stall ends the run with exit
     /// code 1.
     Echo(echo::Options),
+    /// Measure the same for a server that decodes JSON, adds `"ok": true`, and sends the document back
+    ///
+    /// A document has five fields, two of them objects, and from 278 bytes on a list of small objects. Its strings
+    /// differ in every message. A wrong reply, a close or a stall ends the run with exit code 1.
+    #[command(mut_arg("size", |it| it.default_value("200").help("Bytes of a document, from 150 up to 1GiB")))]
+    #[command(mut_arg("text", |it| it.hide(true)), mut_arg("wrapped", |it| it.hide(true)))]
+    Json(echo::Options),
     /// Measure the same for a service of the LAppS protocol whose method `echo` returns its params
     ///
     /// The params are an object, a number, a boolean and a text. Every response is compared with them: a wrong one,
     /// an error, a close or a stall ends the run with exit code 1.
     #[command(mut_arg("size", |it| it.default_value("128").help("Bytes of a request, from 72 up to 1GiB")))]
-    #[command(mut_arg("text", |it| it.hide(true)))]
+    #[command(mut_arg("text", |it| it.hide(true)), mut_arg("wrapped", |it| it.hide(true)))]
     Rpc(echo::Options),
     /// Measure how fast an echo server takes connections, and what an idle one costs
     ///
@@ -69,7 +79,12 @@ pub enum Command {
 /// Writes the report to stdout, and progress, warnings and errors to stderr.
 pub fn run(command: Command) -> ExitCode {
     let outcome = match command {
-        Command::Echo(it) => echo::measure(&it).and_then(|found| report::print(&found, it.common.json)),
+        Command::Echo(mut it) => {
+            echo::measure(&mut it).and_then(|found| report::print(&found, it.common.json))
+        }
+        Command::Json(mut it) => {
+            json::measure(&mut it).and_then(|found| report::print(&found, it.common.json))
+        }
         Command::Rpc(mut it) => rpc::measure(&mut it).and_then(|found| report::print(&found, it.common.json)),
         Command::Fanout(mut it) => {
             fanout::measure(&mut it).and_then(|found| report::print(&found, it.common.json))

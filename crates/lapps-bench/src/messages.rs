@@ -1,4 +1,4 @@
-//! Payloads as they travel: bare or in a request, in frames, many to a write.
+//! Payloads as they travel: bare, in a request or in a document, in frames, many to a write.
 
 use std::ops::Range;
 
@@ -6,6 +6,7 @@ use lapps_proto::Kind;
 use lapps_proto::frame::{Frame, HEADER_BYTES_MAX};
 
 use crate::calls::Calls;
+use crate::documents::Documents;
 use crate::payload::{Mismatch, Payloads};
 
 /// Frames with a header of two bytes, and room for a stamp. They come in such numbers that the way of other frames
@@ -33,6 +34,7 @@ pub enum Form {
     /// Sent bare, and received somewhere inside a longer message.
     Wrapped,
     Rpc,
+    Json,
 }
 
 enum Source {
@@ -40,6 +42,7 @@ enum Source {
     /// With the place where the last payload was found.
     Wrapped(Payloads, usize),
     Rpc(Calls),
+    Json(Documents),
 }
 
 pub struct Messages {
@@ -56,6 +59,7 @@ impl Messages {
             Form::Bare => Source::Bare(payloads()),
             Form::Wrapped => Source::Wrapped(payloads(), 0),
             Form::Rpc => Source::Rpc(Calls::new(shape.bytes, shape.is_identical, shape.seed)),
+            Form::Json => Source::Json(Documents::new(shape.bytes, shape.is_identical, shape.seed)),
         };
         Self { shape, source, masks: fastrand::Rng::new() }
     }
@@ -89,6 +93,7 @@ impl Messages {
                     payloads.lend(stream, sequence, encode)
                 }
                 Source::Rpc(calls) => encode(Kind::Binary, calls.request(stream, sequence)),
+                Source::Json(documents) => encode(Kind::Text, documents.request(stream, sequence)),
             };
         }
         end
@@ -99,6 +104,7 @@ impl Messages {
         match &mut self.source {
             Source::Bare(payloads) => payloads.check(stream, sequence, kind, message),
             Source::Rpc(calls) => calls.check(stream, sequence, kind, message),
+            Source::Json(documents) => documents.check(stream, sequence, kind, message),
             Source::Wrapped(payloads, place) => {
                 let Shape { kind, bytes, .. } = self.shape;
                 let is_at = |start: &usize| {

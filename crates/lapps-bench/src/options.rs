@@ -1,5 +1,6 @@
 //! The options that every command has.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use clap::value_parser;
 use lapps_net::Backend;
 use lapps_proto::{Kind, Target};
 
+use crate::groups::Groups;
 use crate::messages::{Form, Shape};
 use crate::units::{parse_positive_seconds, parse_size};
 
@@ -80,6 +82,9 @@ pub struct Common {
 
     #[arg(skip)]
     pub form: Form,
+
+    #[arg(skip)]
+    pub group: Option<NonZero<u32>>,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -108,6 +113,10 @@ impl Common {
             is_masked: !self.unmasked,
             seed: fastrand::u64(..),
         }
+    }
+
+    pub fn groups(&self) -> Groups {
+        Groups { size: self.group.map_or(1, NonZero::get), threads: self.threads }
     }
 
     pub fn backend(&self) -> Backend {

@@ -14,6 +14,8 @@ const OFFSET_BITS: u32 = 12;
 /// 2^64 divided by the golden ratio. Multiples of it lie far apart.
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
+const EXCERPT_BYTES_MAX: usize = 300;
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Mismatch {
     #[error("it is {}", if *.0 == Kind::Text { "text instead of binary" } else { "binary instead of text" })]
@@ -30,6 +32,8 @@ pub enum Mismatch {
     NotCbor(lapps_doc::cbor::Error),
     #[error("it is not a success with the request's params as its result: {0}")]
     Response(String),
+    #[error("it is not the document that was sent, with `\"ok\": true` added: {0}")]
+    Document(String),
 }
 
 pub struct Payloads {
@@ -108,11 +112,16 @@ impl Payloads {
 
 /// Text gets five bits a byte, as the characters from `]` to `|`, none of which JSON escapes.
 #[inline]
-fn spell(kind: Kind, bits: u64) -> [u8; 8] {
+pub fn spell(kind: Kind, bits: u64) -> [u8; 8] {
     match kind {
         Kind::Binary => bits.to_le_bytes(),
         Kind::Text => ((bits & u64::from_le_bytes([0x1f; 8])) + u64::from_le_bytes([b']'; 8])).to_le_bytes(),
     }
+}
+
+/// The beginning of a wrong answer.
+pub fn excerpt(text: &[u8]) -> String {
+    String::from_utf8_lossy(&text[..text.len().min(EXCERPT_BYTES_MAX)]).into()
 }
 
 #[cold]

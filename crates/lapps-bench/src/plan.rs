@@ -7,6 +7,7 @@ use hdrhistogram::Histogram;
 use lapps_net::{Backend, Mailbox};
 
 use crate::dialer::Dialer;
+use crate::groups::Groups;
 use crate::messages::Shape;
 
 pub struct Plan {
@@ -14,6 +15,7 @@ pub struct Plan {
     pub backend: Backend,
     pub shape: Shape,
     pub connections: u32,
+    pub groups: Groups,
     pub handshakes_per_thread: u32,
     pub timeout: Duration,
     /// One for each thread.

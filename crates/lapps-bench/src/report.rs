@@ -36,10 +36,11 @@ impl Setup {
             url: options.url.to_string(),
             connections: options.connections,
             payload_bytes: options.size,
-            kind: match (options.form == Form::Rpc, options.text) {
-                (true, _) => "rpc",
-                (false, true) => "text",
-                (false, false) => "binary",
+            kind: match (options.form, options.text) {
+                (Form::Rpc, _) => "rpc",
+                (Form::Json, _) => "json",
+                (_, true) => "text",
+                (_, false) => "binary",
             },
             threads: crew.threads(),
             io: crew.backend().to_string(),

@@ -44,6 +44,12 @@ impl Budget {
         Ok(Text::new(bytes))
     }
 
+    /// Counts a string or a key of this many bytes.
+    #[inline]
+    pub fn text_of(&mut self, length: usize) -> Result<(), Limit> {
+        self.spend(Text::weight_of(length))
+    }
+
     /// As [`Self::text`], in the memory of one that is no longer needed.
     #[inline]
     pub fn text_over(&mut self, target: &mut Text, bytes: &[u8]) -> Result<(), Limit> {

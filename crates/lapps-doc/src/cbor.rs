@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use minicbor::data::Type;
 use minicbor::{Decoder, Encoder};
 
-use crate::{Budget, Container, DEPTH_MAX, Limit, Scalar, Sink, Text, Value};
+use crate::{Budget, Container, DEPTH_MAX, Emitter, Limit, Scalar, Sink, Text, Value};
 
 /// A declared length is only a claim, so it reserves no more than this.
 const RESERVED_MAX: u64 = 8;
@@ -91,7 +91,23 @@ impl<'a> Items<'a> {
         }
     }
 
+    /// Most items are short texts and small numbers, which are taken here.
+    #[inline(always)]
     fn feed(&mut self, sink: &mut impl Sink, level: usize) -> Result<(), Fault> {
+        self.start = self.decoder.position();
+        if let Some(text) = self.short_ascii() {
+            sink.scalar(Scalar::Text(text));
+        } else if let Some(&number @ ..24) = self.decoder.input().get(self.start) {
+            self.decoder.set_position(self.start + 1);
+            sink.scalar(Scalar::Unsigned(number.into()));
+        } else {
+            self.feed_any(sink, level)?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn feed_any(&mut self, sink: &mut impl Sink, level: usize) -> Result<(), Fault> {
         let (container, length) = match self.next_type()? {
             kind @ (Type::String | Type::StringIndef) => {
                 return self.text(kind).map(|it| sink.scalar(Scalar::Text(&it)));
@@ -106,8 +122,11 @@ impl<'a> Items<'a> {
         let (mut open, mut count) = (sink.open(container), 0);
         while self.has_more(length, count)? {
             if container == Container::Object {
-                let kind = self.next_type()?;
-                sink.key(&self.text(kind)?);
+                self.start = self.decoder.position();
+                match self.short_ascii() {
+                    Some(key) => sink.key(key),
+                    None => sink.key(&self.next_type().and_then(|kind| self.any_text(kind))?),
+                }
             }
             self.feed(sink, level + 1)?;
             sink.end_member(&mut open);
@@ -145,14 +164,17 @@ impl<'a> Items<'a> {
         self.short_ascii().map_or_else(|| self.any_text(kind), |text| Ok(text.into()))
     }
 
-    /// Takes an ASCII text of under 24 bytes, as nearly every key is. The decoder's check of UTF-8 is slow to start.
-    #[inline]
+    /// Takes an ASCII text of under 256 bytes, as nearly every key is. The decoder's check of UTF-8 is slow to start.
+    #[inline(always)]
     fn short_ascii(&mut self) -> Option<&'a [u8]> {
-        let (head @ 0x60..0x78, rest) = self.decoder.input().get(self.start..)?.split_first()? else {
-            return None;
+        let (length, head_bytes) = match *self.decoder.input().get(self.start..)? {
+            [head @ 0x60..0x78, ..] => (head - 0x60, 1),
+            [0x78, length, ..] => (length, 2),
+            _ => return None,
         };
-        let text = rest.get(..usize::from(head - 0x60)).filter(|it| it.is_ascii())?;
-        self.decoder.set_position(self.start + 1 + text.len());
+        let rest = &self.decoder.input()[self.start + head_bytes..];
+        let text = rest.get(..usize::from(length)).filter(|it| it.is_ascii())?;
+        self.decoder.set_position(self.start + head_bytes + text.len());
         Some(text)
     }
 
@@ -263,6 +285,44 @@ pub fn to_vec(value: &Value) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(value.weight().min(FIRST_CAPACITY_MAX));
     encode(value, &mut bytes);
     bytes
+}
+
+pub struct Cbor;
+
+impl Emitter for Cbor {
+    #[inline(always)]
+    fn scalar(output: &mut Vec<u8>, scalar: Scalar) -> Option<()> {
+        let mut encoder = Encoder::new(output);
+        match scalar {
+            Scalar::Null => encoder.null().map(drop),
+            Scalar::Bool(value) => encoder.bool(value).map(drop),
+            Scalar::Unsigned(number) => encoder.u64(number).map(drop),
+            Scalar::Signed(number) => encoder.i64(number).map(drop),
+            Scalar::Float(number) => encoder.f64(number).map(drop),
+            Scalar::Text(text) => write_text(Some(text).filter(|it| crate::is_utf8(it))?, &mut encoder),
+        }
+        .ok()
+    }
+
+    #[inline(always)]
+    fn open(output: &mut Vec<u8>, container: Container, count: usize) {
+        let mut encoder = Encoder::new(output);
+        let head = if container == Container::Array {
+            encoder.array(count as u64)
+        } else {
+            encoder.map(count as u64)
+        };
+        head.expect("a vector takes every write");
+    }
+
+    #[inline(always)]
+    fn key(output: &mut Vec<u8>, key: &[u8]) -> Option<()> {
+        Self::scalar(output, Scalar::Text(key))
+    }
+
+    fn end_member(_: &mut Vec<u8>) {}
+
+    fn close(_: &mut Vec<u8>, _: Container, _: usize) {}
 }
 
 type Written = Result<(), minicbor::encode::Error<Infallible>>;

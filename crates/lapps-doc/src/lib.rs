@@ -5,6 +5,7 @@
 mod budget;
 pub mod cbor;
 mod edit;
+mod emit;
 pub mod json;
 mod limits;
 mod members;
@@ -14,7 +15,8 @@ mod value;
 
 pub use budget::{Budget, limit_weight};
 pub use edit::{EditError, Key, Patch};
+pub use emit::Emitter;
 pub use limits::{DEPTH_MAX, Limit, WEIGHT_MAX};
 pub use sink::{Container, Scalar, Sink};
-pub use text::Text;
+pub use text::{Text, is_utf8};
 pub use value::{Array, Object, Value};

@@ -36,6 +36,13 @@ pub trait Sink {
     fn close(&mut self, open: Self::Open);
 }
 
+impl From<i64> for Scalar<'_> {
+    #[inline]
+    fn from(number: i64) -> Self {
+        u64::try_from(number).map_or(Self::Signed(number), Self::Unsigned)
+    }
+}
+
 impl Scalar<'_> {
     /// Any number, rounded if need be.
     #[inline]

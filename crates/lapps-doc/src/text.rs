@@ -125,3 +125,8 @@ impl fmt::Debug for Text {
         write!(formatter, "\"{}\"", self.escape_ascii())
     }
 }
+
+#[inline]
+pub fn is_utf8(bytes: &[u8]) -> bool {
+    bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok()
+}

@@ -11,7 +11,7 @@ use triomphe::Arc;
 
 use crate::limits::{NODE, SLOT};
 use crate::members::Members;
-use crate::{DEPTH_MAX, Limit, Scalar, Text, WEIGHT_MAX};
+use crate::{Container, DEPTH_MAX, Limit, Scalar, Sink, Text, WEIGHT_MAX};
 
 /// A container with room for more is not reused, as its weight would not show that room.
 const REUSED_MAX: usize = 16;
@@ -301,6 +301,37 @@ impl Measures {
 impl Clone for Measures {
     fn clone(&self) -> Self {
         Self { weight: self.weight, depth: AtomicUsize::new(self.depth.load(Relaxed)) }
+    }
+}
+
+impl Value {
+    /// Its strings are given as they are, UTF-8 or not.
+    pub fn feed(&self, sink: &mut impl Sink) {
+        match self {
+            Self::Null => sink.scalar(Scalar::Null),
+            Self::Bool(value) => sink.scalar(Scalar::Bool(*value)),
+            Self::Unsigned(number) => sink.scalar(Scalar::Unsigned(*number)),
+            Self::Signed(number) => sink.scalar(Scalar::Signed(*number)),
+            Self::Float(number) => sink.scalar(Scalar::Float(*number)),
+            Self::String(text) => sink.scalar(Scalar::Text(text)),
+            Self::Array(items) => {
+                let mut open = sink.open(Container::Array);
+                for item in items.iter() {
+                    item.feed(sink);
+                    sink.end_member(&mut open);
+                }
+                sink.close(open);
+            }
+            Self::Object(members) => {
+                let mut open = sink.open(Container::Object);
+                for (key, member) in members.iter() {
+                    sink.key(key);
+                    member.feed(sink);
+                    sink.end_member(&mut open);
+                }
+                sink.close(open);
+            }
+        }
     }
 }
 

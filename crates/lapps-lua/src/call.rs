@@ -113,39 +113,14 @@ impl Call {
         unsafe { ffi::lua_pushlstring_(self.0, bytes.as_ptr().cast(), bytes.len()) }
     }
 
-    /// The light userdata whose address is 0.
-    #[inline]
-    pub fn push_null(&self) {
-        // SAFETY: as above.
-        unsafe { ffi::lua_pushlightuserdata(self.0, ptr::null_mut()) }
-    }
-
     /// Pushes one table, a sequence.
     pub fn push_strings<'a>(&self, strings: impl Iterator<Item = &'a [u8]>) {
-        self.push_sequence(strings, None, |string| self.push_string(string));
-    }
-
-    /// Pushes one table. `push` gives it each item, and `metatable` must be a table.
-    #[inline]
-    pub fn push_sequence<T>(
-        &self,
-        items: impl Iterator<Item = T>,
-        metatable: Option<Kept>,
-        mut push: impl FnMut(T),
-    ) {
-        // SAFETY: `table` is the new table, and each store pops exactly the one value above it.
+        // SAFETY: the new table is below each string, which its store pops.
         unsafe {
-            ffi::lua_createtable(self.0, items.size_hint().0.min(PRESIZED_MAX) as c_int, 0);
-            let table = self.top();
-            for (position, item) in (1..).zip(items) {
-                push(item);
-                ffi::lua_settop(self.0, table + 1);
-                ffi::lua_rawseti_(self.0, table, position);
-            }
-            if let Some(Kept(metatable)) = metatable {
-                ffi::lua_rawgeti_(self.0, ffi::LUA_REGISTRYINDEX, metatable);
-                assert_eq!(ffi::lua_type(self.0, -1), ffi::LUA_TTABLE);
-                ffi::lua_setmetatable(self.0, table);
+            ffi::lua_createtable(self.0, strings.size_hint().0.min(PRESIZED_MAX) as c_int, 0);
+            for (position, string) in (1..).zip(strings) {
+                self.push_string(string);
+                ffi::lua_rawseti_(self.0, -2, position);
             }
         }
     }
@@ -171,21 +146,14 @@ impl Call {
         }
     }
 
-    /// Calls a Lua function with what `push_arguments` pushes, and pushes its first result.
-    pub fn push_result_of(&self, function: Kept, push_arguments: impl FnOnce()) {
-        // SAFETY: it pushes one value, and the call replaces that and everything above it by one.
-        unsafe {
-            ffi::lua_rawgeti_(self.0, ffi::LUA_REGISTRYINDEX, function.0);
-            let index = self.top();
-            push_arguments();
-            ffi::lua_call(self.0, self.top() - index, 1);
-        }
-    }
-
     /// Calls a Lua function with one argument, and lends its first result.
     pub fn with_result_of<T>(&self, function: Kept, argument: Slot, read: impl FnOnce(Slot) -> T) -> T {
-        // SAFETY: the slot is on this stack.
-        self.push_result_of(function, || unsafe { ffi::lua_pushvalue(self.0, argument.index) });
+        // SAFETY: the slot is on this stack, and the call replaces the two values that are pushed by one.
+        unsafe {
+            ffi::lua_rawgeti_(self.0, ffi::LUA_REGISTRYINDEX, function.0);
+            ffi::lua_pushvalue(self.0, argument.index);
+            ffi::lua_call(self.0, 1, 1);
+        }
         let index = self.top();
         let result = read(Slot { state: self.0, index, lifetime: PhantomData });
         // SAFETY: it pops the result, whose slot cannot outlive `read`, and whatever that has pushed.
@@ -253,6 +221,12 @@ impl<'a> Slot<'a> {
         }
     }
 
+    /// The index is positive.
+    #[inline]
+    pub fn place(self) -> (*mut lua_State, c_int) {
+        (self.state, self.index)
+    }
+
     #[inline]
     pub fn is_true(self) -> bool {
         matches!(self.content(), Content::Boolean(true))
@@ -293,7 +267,7 @@ impl<'a> Slot<'a> {
         }
     }
 
-    /// Whether it is what [`Call::push_null`] pushes.
+    /// Whether it is the light userdata whose address is 0.
     pub fn is_null(self) -> bool {
         // SAFETY: both calls only read the slot.
         unsafe {

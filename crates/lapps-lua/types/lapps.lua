@@ -106,6 +106,25 @@ function app.fail(status, message, data) end
 --#endregion
 --#region WebSocket and RPC
 
+---The data of a route with `receive = "view"`. It is valid until its handler returns; `tostring` makes a copy.
+---@class lapps.app.View
+---@operator len: integer
+---@operator concat(any): string
+local view = {}
+
+---@param index? integer from 1, or from the end if it is negative
+---@param last? integer
+---@return integer? ...
+function view:byte(index, last) end
+
+---@param first integer
+---@param last? integer
+---@return string
+function view:sub(first, last) end
+
+---@return ffi.cdata* bytes a `const uint8_t *`, which is valid for as long as the view
+function view:pointer() end
+
 ---@class lapps.app.Conn
 ---@field id string unique across nodes and restarts
 ---@field user lapps.app.User what the route's `auth` has returned
@@ -116,7 +135,7 @@ function app.fail(status, message, data) end
 local conn = {}
 
 ---Never waits and never drops: past `max_buffered` the connection closes.
----@param data string|table a table goes as JSON
+---@param data string|table|lapps.app.View a table goes as JSON
 ---@param kind? lapps.app.Kind "text" by default
 ---@return boolean is_open
 function conn:send(data, kind) end
@@ -135,7 +154,7 @@ function conn:buffered() end
 ---@return boolean is_open
 function conn:notify(cid, ...) end
 
----@alias lapps.app.OnMessage fun(conn: lapps.app.Conn, data: string, kind: lapps.app.Kind): any, any
+---@alias lapps.app.OnMessage fun(conn: lapps.app.Conn, data: string|any, kind: lapps.app.Kind): any, any
 
 ---@class lapps.app.SocketOptions
 ---@field auth? lapps.app.Auth runs before the upgrade, and sets `conn.user`
@@ -150,6 +169,7 @@ function conn:notify(cid, ...) end
 ---@field idle_timeout? number 120 by default; 0 is never
 
 ---@class lapps.app.WsOptions: lapps.app.SocketOptions
+---@field receive? "string"|"json"|"cbor"|"view" what `message` gets as its data; "string" by default
 ---@field message? lapps.app.OnMessage
 
 ---@class lapps.app.RpcOptions: lapps.app.SocketOptions
@@ -190,7 +210,7 @@ function conn:unsubscribe(topic) end
 
 ---Sends to the subscribers on every worker, and with a broker on every node. It may wait.
 ---@param topic string
----@param data string|table
+---@param data string|table|lapps.app.View
 ---@param options? lapps.app.PublishOptions
 function app.publish(topic, data, options) end
 
@@ -296,7 +316,7 @@ app.json = {}
 ---@return string
 function app.json.encode(value) end
 
----@param bytes string
+---@param bytes string|lapps.app.View
 ---@return any value or nil
 ---@return string? reason
 function app.json.decode(bytes) end
@@ -308,7 +328,7 @@ app.cbor = {}
 ---@return string
 function app.cbor.encode(value) end
 
----@param bytes string
+---@param bytes string|lapps.app.View
 ---@return any value or nil
 ---@return string? reason
 function app.cbor.decode(bytes) end
@@ -439,7 +459,7 @@ function app.jwt(options) end
 local socket = {}
 
 ---Never waits.
----@param data string|table a table goes as JSON
+---@param data string|table|lapps.app.View a table goes as JSON
 ---@param kind? lapps.app.Kind "text" by default
 ---@return boolean is_open
 function socket:send(data, kind) end

@@ -9,10 +9,13 @@ const WAITING_MAX: usize = 10_000;
 
 pub struct Gate {
     running: Arc<Semaphore>,
-    waiting: Semaphore,
+    waiting: Arc<Semaphore>,
 }
 
 pub type Turn = OwnedSemaphorePermit;
+
+/// Counts one call that waits.
+pub type Waiter = OwnedSemaphorePermit;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
@@ -24,12 +27,25 @@ pub enum Refusal {
 
 impl Gate {
     pub fn new(width: usize) -> Self {
-        Self { running: Arc::new(Semaphore::new(width)), waiting: Semaphore::new(WAITING_MAX) }
+        Self { running: Arc::new(Semaphore::new(width)), waiting: Arc::new(Semaphore::new(WAITING_MAX)) }
     }
 
     /// First come, first served.
     pub async fn enter(&self, deadline: Instant) -> Result<Turn, Refusal> {
-        let _place = self.waiting.try_acquire().or(Err(Refusal::Crowded))?;
+        let _waiter = self.admit_waiter()?;
+        self.enter_admitted(deadline).await
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.running.available_permits() == 0
+    }
+
+    pub fn admit_waiter(&self) -> Result<Waiter, Refusal> {
+        self.waiting.clone().try_acquire_owned().or(Err(Refusal::Crowded))
+    }
+
+    /// For calls that are counted already.
+    pub async fn enter_admitted(&self, deadline: Instant) -> Result<Turn, Refusal> {
         let turn = timeout_at(deadline, self.running.clone().acquire_owned()).await;
         turn.ok().and_then(Result::ok).ok_or(Refusal::Late)
     }

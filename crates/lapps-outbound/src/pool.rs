@@ -10,11 +10,13 @@ use lapps_doc::Value;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::gate::{Gate, Refusal, Turn};
+use crate::gate::{Gate, Refusal, Turn, Waiter};
+use crate::stream::{self, Stream};
 use crate::{side, values};
 
 const SIZE: usize = 16;
 const SIZE_MAX: usize = 10_000;
+const SEARCHED_MAX: usize = 32;
 const IDLE_TIME: Duration = Duration::from_secs(60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 const RECOVERY_TIME: Duration = Duration::from_secs(5);
@@ -23,8 +25,7 @@ pub trait Pooled: Sized + Send + 'static {
     /// Whether the next user would find nothing left by the last.
     fn is_clean(&self) -> bool;
 
-    /// As far as is known without asking the server.
-    fn is_open(&mut self) -> bool;
+    fn stream(&mut self) -> &mut Stream;
 
     /// Makes it clean, or closes it.
     fn recover(self) -> impl Future<Output = Option<Self>> + Send;
@@ -60,19 +61,45 @@ impl<C: Pooled> Pool<C> {
         Ok(Place { _turn: self.gate.enter(deadline).await?, pool: self.clone() })
     }
 
+    /// Whether a call would have to wait.
+    pub fn is_full(&self) -> bool {
+        self.gate.is_full()
+    }
+
+    pub fn admit_waiter(&self) -> Result<Waiter, Refusal> {
+        self.gate.admit_waiter()
+    }
+
+    /// On behalf of calls that have been through [`Self::admit_waiter`].
+    pub async fn enter_admitted(self: &Arc<Self>, deadline: Instant) -> Result<Place<C>, Refusal> {
+        Ok(Place { _turn: self.gate.enter_admitted(deadline).await?, pool: self.clone() })
+    }
+
+    /// One that the calling thread has used last need not move.
+    fn pop_idle(&self) -> Option<(C, Instant)> {
+        let mut idle = self.idle.lock();
+        let back =
+            idle.iter_mut().rev().take(SEARCHED_MAX).position(|(it, _)| it.stream().socket().is_local());
+        let place = idle.len().checked_sub(1 + back.unwrap_or(0))?;
+        Some(idle.remove(place))
+    }
+
     async fn sweep(pool: Weak<Self>) {
         loop {
             sleep(SWEEP_INTERVAL).await;
             let Some(pool) = pool.upgrade() else { return };
-            pool.idle.lock().retain_mut(|(it, since)| since.elapsed() < IDLE_TIME && it.is_open());
+            pool.idle
+                .lock()
+                .retain_mut(|(it, since)| since.elapsed() < IDLE_TIME && it.stream().socket().is_quiet());
         }
     }
 }
 
 impl<C: Pooled> Place<C> {
-    pub fn take_idle(&self) -> Option<C> {
-        let mut idle = self.pool.idle.lock();
-        std::iter::from_fn(|| idle.pop()).find_map(|(mut it, _)| it.is_open().then_some(it))
+    /// With the time since which it was idle. It is open, as far as is known without asking the server.
+    pub fn take_idle(&self) -> Option<(C, Instant)> {
+        let mut idle = std::iter::from_fn(|| self.pool.pop_idle());
+        idle.find_map(|(mut it, since)| stream::is_quiet(it.stream()).then_some((it, since)))
     }
 
     pub fn lease(self, connection: C) -> Lease<C> {

@@ -1,6 +1,5 @@
 //! A connection to a database: TCP, a Unix socket, or TLS over either.
 
-use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,28 +14,24 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
+use crate::poller::Socket;
+
 /// With these, a peer that has vanished shows within a minute.
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(15);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {
-    fn socket(&self) -> SockRef<'_>;
+    fn socket(&self) -> &Socket;
 }
 
-impl Duplex for TcpStream {
-    fn socket(&self) -> SockRef<'_> {
-        self.into()
-    }
-}
-
-impl Duplex for UnixStream {
-    fn socket(&self) -> SockRef<'_> {
-        self.into()
+impl Duplex for Socket {
+    fn socket(&self) -> &Socket {
+        self
     }
 }
 
 impl Duplex for TlsStream<Stream> {
-    fn socket(&self) -> SockRef<'_> {
+    fn socket(&self) -> &Socket {
         self.get_ref().0.socket()
     }
 }
@@ -51,14 +46,14 @@ pub enum Address {
 impl Address {
     pub async fn dial(&self) -> io::Result<Stream> {
         match self {
-            Self::Unix(path) => Ok(Box::new(UnixStream::connect(path).await?)),
+            Self::Unix(path) => Ok(Box::new(Socket::new(UnixStream::connect(path).await?.into_std()?))),
             Self::Tcp(host, port) => {
                 let stream = TcpStream::connect((host.as_str(), *port)).await?;
                 let keepalive =
                     TcpKeepalive::new().with_time(KEEPALIVE_IDLE).with_interval(KEEPALIVE_INTERVAL);
                 SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
                 stream.set_nodelay(true)?;
-                Ok(Box::new(stream))
+                Ok(Box::new(Socket::new(stream.into_std()?)))
             }
         }
     }
@@ -94,12 +89,8 @@ pub async fn send(stream: &mut Stream, bytes: &[u8]) -> io::Result<()> {
 
 /// An idle connection on which anything has come, its end included, is of no more use.
 pub fn is_quiet(stream: &mut Stream) -> bool {
-    // A read finds what TLS holds, but asks the kernel only if the runtime has already seen an event.
-    stream.read_u8().now_or_never().is_none()
-        && stream
-            .socket()
-            .peek(&mut [MaybeUninit::uninit()])
-            .is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock)
+    // A read finds what TLS holds, but asks the kernel only after an event.
+    stream.read_u8().now_or_never().is_none() && stream.socket().is_quiet()
 }
 
 #[cfg(test)]
@@ -107,11 +98,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_end_shows_before_the_runtime_has_seen_it() {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
-        let _inside = runtime.enter();
-        let (ours, theirs) = UnixStream::pair().unwrap();
-        let mut stream: Stream = Box::new(ours);
+    fn an_end_shows_before_the_poller_has_seen_it() {
+        crate::poller::Poller::new().unwrap().make_current();
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+        ours.set_nonblocking(true).unwrap();
+        let mut stream: Stream = Box::new(Socket::new(ours));
         assert!(is_quiet(&mut stream));
         drop(theirs);
         assert!(!is_quiet(&mut stream));

@@ -1,14 +1,16 @@
 //! A decoded document is what another decoder sees, keeps to its limits, and survives both codecs.
 
-use lapps_doc::{Container, DEPTH_MAX, Scalar, Sink, Text, Value, WEIGHT_MAX, cbor, json};
-use lapps_proto::rpc::{Encoding, Envelope, Rejection};
+use lapps_doc::{Container, DEPTH_MAX, Emitter, Scalar, Sink, Text, Value, WEIGHT_MAX, cbor, json};
+use lapps_proto::rpc::{Encoding, Envelope, Rejection, WithParams};
 
 use crate::{Property, Settings};
 
 pub const CBOR: Property = Property { name: "cbor", accepts: accepts_cbor, seeds: cbor_seeds };
 pub const JSON: Property = Property { name: "json", accepts: accepts_json, seeds: json_seeds };
 
-const SAMPLES: [&str; 4] = [
+const SAMPLES: [&str; 6] = [
+    "[0.1,-12.375,9007199254740993.0,0.000000000000000001,123456789012345678,-9223372036854775809,1e+2,-0,1.0E-2]",
+    r#"["","a","abc","abcd","abc\tefg","abcdefgh","abcdefghi\"","\/\b\f\r\u001f\u007f\u00e9\\ and sixteen more bytes"]"#,
     r#"{"lapps":1,"method":"login","params":[{"name":"a string that is too long to lie in its slot"}]}"#,
     r#"[null,true,false,0,-1,255,65536,18446744073709551615,-9223372036854775808,0.5,-0.0,1e-7,1E300]"#,
     "\u{feff} {\"b\": [[], {}],\r\n\"a\": \"é\\u0000\\n\\ud83d\\ude00\", \"b\": {\"\": 1}}",
@@ -41,6 +43,7 @@ fn accepts_cbor([spare, shared, limit]: Settings, bytes: &[u8]) -> bool {
 fn accepts_json([indent, _, limit]: Settings, text: &[u8]) -> bool {
     let (outcome, other) = (json::decode(text), serde_json::from_slice::<serde_json::Value>(text));
     check_message(Encoding::Json, text, outcome.as_ref().ok());
+    assert_eq!(json::feed(text, &mut Values::default()).err(), outcome.clone().err());
     match &outcome {
         Ok(value) => {
             let printed = print(value, usize::from(indent % 3));
@@ -69,6 +72,11 @@ fn check_value(value: &Value, limit: u8, decode_within: impl Fn(usize) -> Option
     let text = print(value, 0);
     assert_eq!(print(&json::decode_within(text.as_bytes(), value.weight()).unwrap(), 0), text);
 
+    // JSON has no form for some floats, and the document's codec writes those as null.
+    assert!(emitted::<json::Json>(value).is_none_or(|it| it == text.as_bytes()));
+    assert_eq!(emitted::<json::Json>(value).is_some(), is_finite(value));
+    assert_eq!(emitted::<cbor::Cbor>(value).as_ref(), Some(&bytes));
+
     assert_eq!(decode_within(value.weight() - 1), None);
     assert!(decode_within(value.weight() + usize::from(limit)).is_none_or(|it| cbor::to_vec(&it) == bytes));
 }
@@ -81,7 +89,13 @@ fn check_message(encoding: Encoding, bytes: &[u8], decoded: Option<&Value>) {
     let rejection = match (outcome, decoded) {
         (Ok(()), Some(message)) => {
             assert_eq!(encodings(&whole.values), [cbor::to_vec(message)]);
-            encoding.feed(bytes, &mut envelope.params(&mut params)).unwrap();
+            let mut beside = Envelope::default();
+            encoding.feed(bytes, &mut WithParams(&mut beside, &mut params)).unwrap();
+            assert_eq!(
+                (beside.check(true), beside.param_count),
+                (envelope.check(true), envelope.param_count)
+            );
+            params.values.drain(..params.values.len() - envelope.param_count);
             let expected =
                 if let Some(Value::Array(items)) = message.get("params") { &items[..] } else { &[] };
             assert_eq!(
@@ -95,6 +109,39 @@ fn check_message(encoding: Encoding, bytes: &[u8], decoded: Option<&Value>) {
         (outcome, _) => panic!("the decoder gives {decoded:?}, and the feed {outcome:?}"),
     };
     assert!(rejection.is_none_or(|it| encoding.write(&it.reply(), &mut Vec::new()).is_ok()));
+}
+
+fn emitted<E: Emitter>(value: &Value) -> Option<Vec<u8>> {
+    let (mut bytes, count) = (Vec::new(), value.member_count().unwrap_or(0));
+    let (container, members) = match value {
+        Value::Array(items) => (Container::Array, Vec::from_iter(items.iter().map(|item| (None, item)))),
+        Value::Object(members) => {
+            (Container::Object, members.iter().map(|(key, it)| (Some(key), it)).collect())
+        }
+        Value::Null => return E::scalar(&mut bytes, Scalar::Null).map(|()| bytes),
+        Value::Bool(it) => return E::scalar(&mut bytes, Scalar::Bool(*it)).map(|()| bytes),
+        Value::Unsigned(it) => return E::scalar(&mut bytes, Scalar::Unsigned(*it)).map(|()| bytes),
+        Value::Signed(it) => return E::scalar(&mut bytes, Scalar::Signed(*it)).map(|()| bytes),
+        Value::Float(it) => return E::scalar(&mut bytes, Scalar::Float(*it)).map(|()| bytes),
+        Value::String(it) => return E::scalar(&mut bytes, Scalar::Text(it)).map(|()| bytes),
+    };
+    E::open(&mut bytes, container, count);
+    for (key, member) in members {
+        key.map_or(Some(()), |key| E::key(&mut bytes, key))?;
+        bytes.extend(emitted::<E>(member)?);
+        E::end_member(&mut bytes);
+    }
+    E::close(&mut bytes, container, count);
+    Some(bytes)
+}
+
+fn is_finite(value: &Value) -> bool {
+    match value {
+        Value::Float(number) => number.is_finite(),
+        Value::Array(items) => items.iter().all(is_finite),
+        Value::Object(members) => members.iter().all(|(_, it)| is_finite(it)),
+        _ => true,
+    }
 }
 
 fn encodings(values: &[Value]) -> Vec<Vec<u8>> {

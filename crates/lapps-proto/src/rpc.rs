@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use lapps_doc::{Limit, Sink, Text, Value, cbor, json};
 
-pub use self::envelope::{Envelope, MessageType, Params};
+pub use self::envelope::{Envelope, MessageType, WithParams};
 use crate::Kind;
 
 /// The subprotocol under which the same objects travel as JSON text.
@@ -91,20 +91,6 @@ impl Encoding {
         Ok(())
     }
 
-    /// Writes the response to a request that has succeeded. The result must leave two levels of depth for it.
-    #[inline]
-    pub fn write_success(
-        self,
-        result: Option<&Value>,
-        output: &mut Vec<u8>,
-    ) -> Result<(), json::EncodeError> {
-        let (before, after) = self.around_result(result.is_some());
-        output.extend_from_slice(before);
-        result.map_or(Ok(()), |result| self.write(result, output))?;
-        output.extend_from_slice(after);
-        Ok(())
-    }
-
     /// The response to `_presence` or, with a position, to `_subscribe`. Its `count` users are encoded already, and in
     /// JSON those of one page have their commas.
     pub fn presence_response(
@@ -139,8 +125,9 @@ impl Encoding {
         output
     }
 
+    /// What stands before and behind the result in a response. The result must leave two levels of depth for it.
     #[inline]
-    fn around_result(self, has_result: bool) -> (&'static [u8], &'static [u8]) {
+    pub fn around_result(self, has_result: bool) -> (&'static [u8], &'static [u8]) {
         match self {
             Self::Cbor if has_result => (b"\xa3\x63cid\x00\x66result\x81", b"\x66status\x01"),
             Self::Cbor => (b"\xa3\x63cid\x00\x66result\x80", b"\x66status\x01"),

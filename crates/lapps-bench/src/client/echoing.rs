@@ -11,14 +11,26 @@ use crate::error::Error;
 use crate::plan::Step;
 
 impl Client<'_> {
+    /// It does nothing for a connection that only listens to its group.
     pub(super) fn ask(&mut self, id: Id, frames: u32, now: Instant) {
-        let peer = self.peer(id);
-        let Peer { number, sent, received, .. } = *peer;
-        peer.sent += u64::from(frames);
-        if sent == received {
-            peer.waiting_since = now;
+        let (Peer { number, sent, .. }, groups) = (*self.peer(id), self.plan.groups);
+        if groups.writer_of(number) != number {
+            return;
+        }
+        self.expect(id, frames, now);
+        for place in 1..groups.size {
+            self.expect(self.ids[(number / groups.threads + place) as usize], frames, now);
         }
         self.write(id, number, sent, frames);
+    }
+
+    #[inline]
+    fn expect(&mut self, id: Id, frames: u32, now: Instant) {
+        let peer = self.peer(id);
+        if peer.sent == peer.received {
+            peer.waiting_since = now;
+        }
+        peer.sent += u64::from(frames);
         self.busy += 1;
     }
 
@@ -32,7 +44,8 @@ impl Client<'_> {
             _ => 1,
         };
         let wrong = |mismatch| Error::Wrong { connection, what: "echo", sequence: echo, mismatch };
-        let Some(round) = self.receive(id, kind, connection, frames).map_err(wrong)? else { return Ok(()) };
+        let writer = self.plan.groups.writer_of(connection);
+        let Some(round) = self.receive(id, kind, writer, frames).map_err(wrong)? else { return Ok(()) };
         let now = Instant::now();
         self.busy -= 1;
         match self.step {

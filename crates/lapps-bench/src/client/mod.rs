@@ -86,7 +86,8 @@ impl<'a> Client<'a> {
                     Event::Request(_)
                     | Event::Uploaded(..)
                     | Event::Writable(_)
-                    | Event::BacklogOverBudget(_) => {
+                    | Event::BacklogOverBudget(_)
+                    | Event::Watched => {
                         unreachable!("only a server gets requests")
                     }
                 }

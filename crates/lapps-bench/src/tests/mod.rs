@@ -36,7 +36,8 @@ fn bench(line: &str) -> Result<Printed, String> {
         Printed { json: serde_json::to_value(&report).unwrap(), table: table(&report) }
     }
     let outcome = match parse(line)? {
-        Command::Echo(options) => echo::measure(&options).map(print),
+        Command::Echo(mut options) => echo::measure(&mut options).map(print),
+        Command::Json(mut options) => crate::json::measure(&mut options).map(print),
         Command::Rpc(mut options) => crate::rpc::measure(&mut options).map(print),
         Command::Fanout(mut options) => crate::fanout::measure(&mut options).map(print),
         Command::Connect(options) => connect::measure(&options).map(print),

@@ -19,6 +19,17 @@ pub fn encode(value: &Value, indent: usize, output: &mut Vec<u8>) -> Result<(), 
     Writer { output, indent }.value(value, 0)
 }
 
+/// The shortest digits that read back the same, laid out as by C's `%.15g`, and never like an integer.
+pub(super) fn write_float(finite: f64, output: &mut Vec<u8>) {
+    if finite == 0.0 || (1e-4..1e15).contains(&finite.abs()) {
+        return output.extend_from_slice(zmij::Buffer::new().format_finite(finite).as_bytes());
+    }
+    let text = format!("{finite:e}");
+    let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+    let (sign, exponent) = exponent.strip_prefix('-').map_or(('+', exponent), |exponent| ('-', exponent));
+    output.extend_from_slice(format!("{digits}e{sign}{exponent:0>2}").as_bytes());
+}
+
 struct Writer<'a> {
     output: &'a mut Vec<u8>,
     indent: usize,
@@ -74,18 +85,12 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// The shortest digits that read back the same, laid out as by C's `%.15g`, and never like an integer.
     fn float(&mut self, number: f64) -> Result<(), EncodeError> {
         if !number.is_finite() {
             return self.put(b"null");
         }
-        if number == 0.0 || (1e-4..1e15).contains(&number.abs()) {
-            return self.put(zmij::Buffer::new().format_finite(number).as_bytes());
-        }
-        let text = format!("{number:e}");
-        let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
-        let (sign, exponent) = exponent.strip_prefix('-').map_or(('+', exponent), |exponent| ('-', exponent));
-        self.put(format!("{digits}e{sign}{exponent:0>2}").as_bytes())
+        write_float(number, self.output);
+        self.end_after(0).map(drop)
     }
 
     fn text(&mut self, text: &[u8]) -> Result<(), EncodeError> {

@@ -18,6 +18,7 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 ---@field failure lapps.Failures
 ---@field checks lapps.Checks
 ---@field values lapps.Values
+---@field views lapps.Views
 ---@field codecs lapps.Codecs
 ---@field errors lapps.Errors
 ---@field timers lapps.Timers
@@ -34,6 +35,7 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 ---@field plain lapps.Plain
 ---@field uploads lapps.Uploads
 ---@field sockets lapps.Sockets
+---@field messages lapps.Messages
 ---@field tasks lapps.Tasks
 ---@field topics lapps.Topics
 ---@field extensions lapps.Extensions
@@ -77,7 +79,7 @@ function checks.misuse(message)
   error(message, level)
 end
 
----For what the host returns.
+---For what the host returns. On a hot path put that in locals first, or LuaJIT does not compile what follows the call.
 ---@generic T
 ---@param name string the script's call
 ---@param result T?

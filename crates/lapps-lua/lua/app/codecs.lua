@@ -1,6 +1,6 @@
 -- `app.json`, `app.cbor` and `app.null`.
 local prelude = ... --[[@as lapps.AppPrelude]]
-local app, calls, checks = prelude.app, prelude.calls, prelude.checks
+local app, calls, checks, views, type = prelude.app, prelude.calls, prelude.checks, prelude.views, type
 
 ---@class lapps.Codecs
 local codecs = {}
@@ -10,11 +10,15 @@ for _, format in ipairs({ "json", "cbor" }) do
   local encoder_name, input_name = "app." .. format .. ".encode", "app." .. format .. ".decode: the argument"
   app[format] = {
     encode = function(value)
-      local bytes = checks.insist(encoder_name, encode(value)) -- Not a tail call, which would lose a frame.
-      return bytes
+      local bytes, reason = encode(value)
+      return (checks.insist(encoder_name, bytes, reason)) -- Not a tail call, which would lose a frame.
     end,
     decode = function(bytes)
-      checks.argument(input_name, bytes, checks.string)
+      if views.is_view(bytes) then
+        bytes = views.argument(bytes)
+      elseif type(bytes) ~= "string" then
+        checks.argument(input_name, bytes, checks.string)
+      end
       local value, reason = decode(bytes)
       if value == nil then
         return nil, reason

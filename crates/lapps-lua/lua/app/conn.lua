@@ -2,6 +2,7 @@
 local prelude = ... --[[@as lapps.AppPrelude]]
 local native, calls, checks = prelude.native, prelude.calls, prelude.checks
 local host, event, send, buffered = native.host, native.event, native.send, native.buffered
+local send_json, views = calls.send_json, prelude.views
 local getmetatable, rawget, setmetatable, type = getmetatable, rawget, setmetatable, type
 
 -- The opcodes of RFC 6455.
@@ -97,13 +98,17 @@ local function send_to(handle, data, kind, name)
   if kind ~= "binary" and kind ~= "text" and kind ~= nil then
     checks.argument(name .. ": the kind", kind, checks.kind)
   end
-  if type(data) ~= "string" then
-    if type(data) ~= "table" then
-      checks.misuse(name .. ": the data must be a string or a table, not " .. checks.show(data))
-    end
-    data = checks.insist(name, calls.encode_json(data))
+  local opcode, status = kind == "binary" and BINARY or TEXT, nil
+  if type(data) == "string" then
+    status = send(host, handle, opcode, data, #data)
+  elseif type(data) == "table" then
+    local is_sent, reason = send_json(handle, data, opcode == BINARY)
+    return (checks.insist(name, is_sent, reason))
+  elseif views.is_view(data) then
+    status = send(host, handle, opcode, views.span(data))
+  else
+    checks.misuse(name .. ": the data must be a string or a table, not " .. checks.show(data))
   end
-  local status = send(host, handle, kind == "binary" and BINARY or TEXT, data, #data)
   if status == NOT_UTF8 then
     checks.misuse(name .. ': text must be UTF-8; for other bytes give the kind "binary"')
   end

@@ -2,13 +2,11 @@
 -- hot enough to be compiled together with the handlers.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local native, jobs, sockets, tasks = prelude.native, prelude.jobs, prelude.sockets, prelude.tasks
-local host, event, next_event, to_string = native.host, native.event, native.next_event, require("ffi").string
-local routes, current_conn, catch, xpcall = prelude.routes.all, prelude.conn.current, prelude.errors.catch, xpcall
-local collectgarbage = collectgarbage
+local host, event, next_event, collectgarbage = native.host, native.event, native.next_event, collectgarbage
 
 local Kind = prelude.codes.EventKind
 local TEXT, BINARY, CALL, REQUEST = Kind.Text, Kind.Binary, Kind.Call, Kind.Request
-local call, serve = prelude.rpc.call, prelude.response.serve
+local receive, call, serve = prelude.messages.receive, prelude.rpc.call, prelude.response.serve
 local RARER = {
   [Kind.RequestHead] = prelude.response.serve_head,
   [Kind.Body] = prelude.uploads.deliver,
@@ -30,23 +28,21 @@ local RARER = {
 
 local function dispatch()
   local thread = jobs.dispatcher
-  repeat
-    local kind = next_event(host, event)
+  local kind = next_event(host, event) ---@type integer?
+  while kind do
     if kind == TEXT or kind == BINARY then
-      local route, conn = routes[event.route], current_conn()
-      local data = to_string(event.payload.bytes, event.payload.length)
-      local ok, result, reason = xpcall(route.message, catch, conn, data, kind == TEXT and "text" or "binary")
-      if not ok or reason ~= nil then
-        sockets.conclude(conn, route, "message", ok, result, reason)
-      end
-    elseif kind == CALL then
-      call()
-    elseif kind == REQUEST then
-      serve()
+      kind = receive(kind)
     else
-      RARER[kind]()
+      if kind == CALL then
+        call()
+      elseif kind == REQUEST then
+        serve()
+      else
+        RARER[kind]()
+      end
+      kind = jobs.dispatcher == thread and next_event(host, event) or nil
     end
-  until jobs.dispatcher ~= thread
+  end
 end
 
 return {

@@ -9,6 +9,8 @@ local create, resume, running, yield = coroutine.create, coroutine.resume, corou
 -- LuaJIT has `isyieldable`, though the language server says otherwise.
 local isyieldable, error, next, select, type = rawget(coroutine, "isyieldable"), error, next, select, type
 
+local copy_live_view = prelude.views.copy_live
+
 -- The first value of our yields, which no script can name.
 local WAIT = {}
 
@@ -157,6 +159,7 @@ function jobs.wait(arm, argument)
   if not isyieldable() then
     resumed(false)
   end
+  copy_live_view()
   return resumed(yield(WAIT, arm, argument))
 end
 

@@ -113,7 +113,7 @@ end
 ---@param headers any
 ---@return string? fault
 local function send(route, handle, body, status, headers)
-  local form, bytes, reason = TEXT, body, nil
+  local form, bytes = TEXT, body
   if status == nil then
     status = body == nil and 404 or 200
   elseif type(status) ~= "number" or not (status >= 200 and status <= 599) or status % 1 ~= 0 then
@@ -121,16 +121,19 @@ local function send(route, handle, body, status, headers)
   end
   if type(body) ~= "string" then
     if type(body) == "table" or body == null then
-      form, bytes, reason = JSON, calls.encode_json(body)
+      form = JSON
     elseif body == nil or type(body) == "function" then
       form, bytes = body and STREAM or NONE, ""
     else
       return "a handler returns a string, a table, a function or nil, not " .. checks.show(body)
     end
   end
-  local fault = reason and "the table cannot be sent: " .. reason or headers ~= nil and add_headers(headers)
+  local fault = headers ~= nil and add_headers(headers)
   if fault then
     return fault
+  elseif form == JSON then
+    local _, reason = calls.respond_json(handle, body, status)
+    return reason and "the table cannot be sent: " .. reason
   elseif respond(host, handle, status, form, bytes, #bytes) then
     stream(route, handle, body)
   end

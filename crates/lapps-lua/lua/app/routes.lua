@@ -44,6 +44,9 @@ local function socket_options(key, rule)
 end
 
 local WS_OPTIONS, RPC_OPTIONS = socket_options("message", checks.callback), socket_options("methods", METHODS)
+WS_OPTIONS.receive = checks.rule('"string", "json", "cbor" or "view"', function(value)
+  return value == "string" or value == "json" or value == "cbor" or value == "view"
+end)
 
 ---The script's options, and more.
 ---@class lapps.Route
@@ -59,6 +62,7 @@ local WS_OPTIONS, RPC_OPTIONS = socket_options("message", checks.callback), sock
 ---@field auth function?
 ---@field open function?
 ---@field message function
+---@field receive string
 ---@field close function?
 ---@field methods table<string, function> with the extensions
 
@@ -142,7 +146,7 @@ local function ignore() end
 function app.ws(path, options, surplus)
   check_call("app.ws", "(path, options), with the handlers among the options", path, surplus)
   local route = checks.options("app.ws", type(options) == "function" and { message = options } or options, WS_OPTIONS)
-  route.message = route.message or ignore
+  route.message, route.receive = route.message or ignore, route.receive or "string"
   declare("app.ws", path, "ws", route)
 end
 

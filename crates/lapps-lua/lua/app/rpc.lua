@@ -80,8 +80,8 @@ function conns.methods:notify(cid, ...)
     end
   end
   setmetatable(message, Array)
-  local is_sent = checks.insist("conn:notify", send_document(handle, { cid = cid, message = message }))
-  if not is_sent and calls.is_raw(handle) then
+  local is_sent, reason = send_document(handle, { cid = cid, message = message })
+  if not checks.insist("conn:notify", is_sent, reason) and calls.is_raw(handle) then
     checks.misuse("conn:notify is for connections of app.rpc; use conn:send")
   end
   return is_sent

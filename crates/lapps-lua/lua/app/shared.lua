@@ -54,7 +54,8 @@ end
 function shared:incr(key, amount, lifetime)
   check("app.shared:incr", self, key, lifetime)
   checks.argument("app.shared:incr: the amount", amount or 1, checks.number)
-  return (checks.insist("app.shared:incr", calls.store_add(key, amount or 1, lifetime)))
+  local sum, reason = calls.store_add(key, amount or 1, lifetime)
+  return (checks.insist("app.shared:incr", sum, reason))
 end
 
 ---@param key any

@@ -3,7 +3,7 @@ local prelude = ... --[[@as lapps.AppPrelude]]
 local app, calls, checks, conns, jobs = prelude.app, prelude.calls, prelude.checks, prelude.conn, prelude.jobs
 local resolve, can_wait, Fault = prelude.answers.resolve, jobs.can_wait, prelude.codes.TopicFault
 local rawget, type, sort, find, sub = rawget, type, table.sort, string.find, string.sub
-local insist = checks.insist
+local insist, views = checks.insist, prelude.views
 
 local NORMAL_CLOSURE = 1000
 
@@ -138,10 +138,13 @@ end
 function app.publish(topic, data, options)
   if type(topic) ~= "string" then
     checks.argument("app.publish: the topic", topic, checks.string)
+  end
+  options = options == nil and NO_OPTIONS or checks.options("app.publish", options, PUBLISH_OPTIONS)
+  if views.is_view(data) then
+    data = views.argument(data)
   elseif type(data) ~= "string" and type(data) ~= "table" then
     checks.misuse("app.publish: the data must be a string or a table, not " .. checks.show(data))
   end
-  options = options == nil and NO_OPTIONS or checks.options("app.publish", options, PUBLISH_OPTIONS)
   local rules, is_binary = rules_of(topic), options.kind == "binary"
   -- Not through `call`, whose varying number of values would keep this path from compiling.
   local ticket, answer, reason =

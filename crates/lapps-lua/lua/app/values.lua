@@ -9,15 +9,6 @@ local values = {}
 
 values.Array = {}
 
----@param high integer
----@param low integer
----@param is_signed boolean
----@return ffi.cdata*
-function values.make_integer(high, low, is_signed)
-  local bits = uint64(high) * 2 ^ 32 + low
-  return is_signed and int64(bits) or bits
-end
-
 ---@param value any
 ---@return string?
 function values.digits_of(value)

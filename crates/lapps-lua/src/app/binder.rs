@@ -13,7 +13,7 @@ use mlua::{FromLuaMulti, IntoLuaMulti, Lua, Table};
 use super::host::{Answer, Host, Reason};
 use super::stopwatch::Stopwatch;
 use super::tables::Tables;
-use crate::call::{self, Call, Outcome};
+use crate::call::{self, Call, Outcome, Slot};
 use crate::codes::codes;
 
 /// What the calls of one state work with.
@@ -38,6 +38,14 @@ codes! {
         Closed,
         TooManySubscriptions,
         Other,
+    }
+}
+
+impl<H: Host> Context<H> {
+    /// Lends a string, or for `true` the payload of the last event. No Lua may run meanwhile.
+    #[inline]
+    pub fn with_bytes<T>(&self, slot: Slot, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        if slot.is_true() { Some(read(self.host.borrow().payload())) } else { slot.with_string(read) }
     }
 }
 

@@ -10,7 +10,7 @@ use lapps_doc::Value;
 use lapps_outbound::fetch::Request;
 use lapps_outbound::jwt::{Verdict, Verifier};
 use lapps_outbound::postgres::{self, Database, Statement, Transaction};
-use lapps_outbound::redis::{Command, Redis};
+use lapps_outbound::redis::{self, Command, Redis};
 use mlua::{Lua, Table};
 
 use super::host::{Host, WorkResult};
@@ -23,8 +23,8 @@ const CLIENTS_MAX: usize = 1024;
 /// What a state holds, and Lua names by number. It ends with the state, which rolls back the transactions.
 #[derive(Default)]
 struct Held {
-    databases: Clients<Arc<Database>>,
-    redises: Clients<Arc<Redis>>,
+    databases: Clients<Arc<postgres::Pipeline>>,
+    redises: Clients<Arc<redis::Pipeline>>,
     verifiers: Clients<Verifier>,
     transactions: HashMap<u64, Arc<Transaction>>,
     last_transaction: u64,
@@ -53,7 +53,7 @@ pub fn export<H: Host>(lua: &Lua, calls: &Table, host: &Rc<RefCell<H>>, tables: 
 
 fn export_postgres<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
     exporter.add("open_postgres", |_, held, key @ [url, options]| {
-        held.databases.open(key, || Database::open(bytes(url), options))
+        held.databases.open(key, || Database::open(bytes(url), options).map(postgres::Pipeline::new))
     })?;
     exporter.add("query", |host, held, [database, transaction, sql, parameters, wants_rows]| {
         let statement = Statement::new(bytes(sql), parameters, *wants_rows == Value::Bool(true))?;
@@ -65,13 +65,17 @@ fn export_postgres<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
     exporter.add("new_transaction", |_, held, [database]| {
         held.last_transaction += 1;
         held.transactions
-            .insert(held.last_transaction, Transaction::new(held.databases.get(database)?.clone()));
+            .insert(held.last_transaction, Transaction::new(held.databases.get(database)?.database.clone()));
         Ok(Value::Unsigned(held.last_transaction))
     })?;
     exporter.add("begin", |host, held, [number]| Ok(start_sql(host, held.transaction(number)?.begin())))?;
     exporter.add("commit", |host, held, [number]| Ok(start_sql(host, held.transaction(number)?.commit())))?;
     exporter.add("roll_back", |host, held, [number]| {
-        Ok(start_for_effect(host, held.transaction(number)?.roll_back()))
+        let transaction = held.transaction(number)?;
+        Ok(start_here(host, async {
+            transaction.roll_back().await;
+            Ok(Value::Null)
+        }))
     })?;
     exporter.add("drop_transaction", |_, held, [number]| {
         Ok(Value::Bool(held.transactions.remove(&whole(number)).is_some()))
@@ -80,10 +84,10 @@ fn export_postgres<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
 
 fn export_redis<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
     exporter.add("open_redis", |_, held, key @ [url, options]| {
-        held.redises.open(key, || Redis::open(bytes(url), options))
+        held.redises.open(key, || Redis::open(bytes(url), options).map(redis::Pipeline::new))
     })?;
     exporter.add("call_redis", |host, held, [redis, words]| {
-        Ok(start(host, held.redises.get(redis)?.clone().call(Command::new(words)?)))
+        Ok(start_here(host, held.redises.get(redis)?.clone().call(Command::new(words)?)))
     })
 }
 
@@ -156,6 +160,10 @@ fn start(host: &mut impl Host, work: impl Future<Output = WorkResult> + Send + '
     Value::Unsigned(host.start(Box::pin(work)).into())
 }
 
+fn start_here(host: &mut impl Host, work: impl Future<Output = WorkResult> + Send + 'static) -> Value {
+    Value::Unsigned(host.start_here(Box::pin(work)).into())
+}
+
 fn start_for_effect(host: &mut impl Host, work: impl Future<Output = ()> + Send + 'static) -> Value {
     start(host, async {
         work.await;
@@ -168,7 +176,7 @@ fn start_sql(
     host: &mut impl Host,
     work: impl Future<Output = Result<Value, postgres::Error>> + Send + 'static,
 ) -> Value {
-    start(host, async { work.await.or_else(postgres::Error::into_value) })
+    start_here(host, async { work.await.or_else(postgres::Error::into_value) })
 }
 
 fn bytes(value: &Value) -> &[u8] {

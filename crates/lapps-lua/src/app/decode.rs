@@ -1,14 +1,12 @@
 //! From JSON or CBOR to Lua values, within a budget of memory.
 
-use std::rc::Rc;
-
 use lapps_doc::{Container, Scalar, Sink, WEIGHT_MAX};
 use lapps_proto::rpc::{Encoding, Unreadable};
 
-use super::binder::Binder;
+use super::binder::{Binder, Context};
 use super::host::Host;
 use crate::call::{Call, Outcome};
-use crate::internals::Decoder;
+use crate::internals::Codec;
 
 /// What a client sends may take this many times its route's limit. Pairs of digits take sixteen times their length.
 const BUDGET_FACTOR: usize = 20;
@@ -100,25 +98,31 @@ impl Sink for Size {
 }
 
 /// Each function gives the value; or nil, a reason, and whether that is its size.
-pub fn bind<H: Host>(binder: &Binder<H>, decoder: &Rc<Decoder>, memory_limit: usize) -> mlua::Result<()> {
+pub fn bind<H: Host>(binder: &Binder<H>, memory_limit: usize) -> mlua::Result<()> {
+    let codec = binder.tables.codec;
     for (name, encoding) in [("decode_json", Encoding::Json), ("decode_cbor", Encoding::Cbor)] {
-        let decoder = decoder.clone();
         // A second argument is the limit of the route to which a client has sent the first.
-        binder.add_direct(name, move |call, _| {
+        binder.add_direct(name, move |call, context| {
             let route_limit = call.argument(2).number();
             let budget =
                 route_limit.map_or(Budget(WEIGHT_MAX), |it| Budget::for_client(it as usize, memory_limit));
-            decode(call, &decoder, encoding, budget)
+            decode(call, context, codec, encoding, budget)
         })?;
     }
     Ok(())
 }
 
 #[inline]
-fn decode(call: &Call, decoder: &Decoder, encoding: Encoding, budget: Budget) -> Outcome {
-    let pushed = call.argument(1).with_string(|bytes| {
+fn decode<H: Host>(
+    call: &Call,
+    context: &Context<H>,
+    codec: Codec,
+    encoding: Encoding,
+    budget: Budget,
+) -> Outcome {
+    let pushed = context.with_bytes(call.argument(1), |bytes| {
         budget.admit(encoding, bytes)?;
-        decoder.push(call, (encoding, bytes), None).map_err(Refusal::Unreadable)
+        codec.push(call, encoding, bytes).map_err(Refusal::Unreadable)
     });
     let refusal = match pushed.ok_or("expected a string")? {
         Ok(pushed) => {

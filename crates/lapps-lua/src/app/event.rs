@@ -16,6 +16,7 @@ pub struct Event {
 }
 
 codes! {
+    /// The prelude counts on the first two being the lowest.
     pub enum EventKind {
         Text,
         Binary,

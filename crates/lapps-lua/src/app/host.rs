@@ -71,6 +71,9 @@ pub trait Runtime {
     /// An `Answer` event with the ticket follows, unless the state ends first.
     fn start(&mut self, work: Work) -> Ticket;
 
+    /// Likewise for a call to a database, which runs on this thread.
+    fn start_here(&mut self, work: Work) -> Ticket;
+
     /// Drops the work, if it is still running, and its answer.
     fn cancel(&mut self, ticket: Ticket);
 

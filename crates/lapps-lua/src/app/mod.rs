@@ -9,6 +9,7 @@ mod declaration;
 mod decode;
 mod description;
 mod dial;
+mod encode;
 mod event;
 mod guard;
 mod host;
@@ -37,7 +38,6 @@ pub use self::host::*;
 use self::native::{BodyForm, Sent};
 pub use self::script::Script;
 use self::tables::Tables;
-use crate::internals::Decoder;
 use crate::prelude::{Files, lua_files, run_files};
 use crate::{Failure, codes};
 
@@ -50,6 +50,7 @@ const BASICS: Files =
 
 const PRELUDE: Files = lua_files![
     "native",
+    "app/views",
     "app/codecs",
     "app/errors",
     "app/timers",
@@ -66,6 +67,7 @@ const PRELUDE: Files = lua_files![
     "app/connect",
     "app/plain",
     "app/sockets",
+    "app/messages",
     "app/topics",
     "app/extensions",
     "app/rpc",
@@ -145,13 +147,13 @@ fn bind_calls<H: Host>(
     values: &Table,
     memory_limit: usize,
 ) -> mlua::Result<Table> {
-    let (tables, decoder) = (Tables::new(lua, values)?, Rc::new(Decoder::new(lua, values.get("Array")?)?));
+    let tables = Tables::new(lua, values)?;
     let binder = Binder { lua, context, tables, calls: lua.create_table()? };
     bindings::bind(&binder)?;
     topics::bind(&binder)?;
-    decode::bind(&binder, &decoder, memory_limit)?;
-    rpc::bind(&binder, decoder, memory_limit)?;
-    tables.export(lua, &binder.calls)?;
+    decode::bind(&binder, memory_limit)?;
+    rpc::bind(&binder, memory_limit)?;
+    encode::bind(&binder)?;
     clients::export(lua, &binder.calls, &context.host, tables)?;
     request::export(lua, &binder.calls, tables)?;
     binder.calls.set("is_memory_hopeless", guard::hopelessness(lua)?)?;

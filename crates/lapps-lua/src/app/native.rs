@@ -49,7 +49,7 @@ pub fn exports<H: Host>(lua: &Lua, context: Rc<Context<H>>) -> mlua::Result<Tabl
         ("now", "double (*)(void)", now as _),
     ];
     let event_type = format!(
-        "struct {{ double handle; int slot, route, code; \
+        "struct {{ double handle; int slot, code, route; \
          struct {{ const char *bytes; double length; }} payload, body, ip, params[{PARAMS_MAX}]; }}"
     );
     describe_exports(lua, functions, context, &event_type)
@@ -60,8 +60,9 @@ pub fn exports<H: Host>(lua: &Lua, context: Rc<Context<H>>) -> mlua::Result<Tabl
 struct EventData {
     handle: f64,
     slot: u32,
-    route: u32,
+    /// Between the two, or they would be copied as one word right after being stored as two, which stalls the CPU.
     code: u32,
+    route: u32,
     payload: Span,
     body: Span,
     ip: Span,
@@ -119,11 +120,12 @@ unsafe extern "C" fn send<H: Host>(
     bytes: *const u8,
     length: usize,
 ) -> i32 {
-    // SAFETY: the prelude passes a Lua string and its length. No Lua runs during this call, so it is not collected.
+    // SAFETY: the prelude passes a Lua string or the payload of the last event, and its length. No Lua runs during this
+    // call, so a string is not collected, and a send leaves the payload alone.
     let payload = unsafe { slice::from_raw_parts(bytes, length) };
     let kind = kind_of(opcode);
     context.stopwatch.excuse_copy(length);
-    if kind == Kind::Text && !super::tables::is_utf8(payload) {
+    if kind == Kind::Text && !lapps_doc::is_utf8(payload) {
         return Sent::NotUtf8 as i32;
     }
     (if context.host.borrow_mut().send(whole(handle), kind, payload) { Sent::Yes } else { Sent::Closed })

@@ -1,50 +1,48 @@
 //! The LAppS protocol for `app.rpc`: a message becomes arguments, and a result becomes a response.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
-use lapps_doc::json::EncodeError;
 use lapps_proto::rpc::{Encoding, Envelope, Rejection};
 
 use super::binder::Binder;
 use super::decode::{Budget, Refusal};
+use super::encode::{append, handle_of, with_buffer};
 use super::host::Host;
-use super::tables::{KEPT_BYTES_MAX, Spare, Tables, conclude};
+use super::tables::{Tables, conclude};
 use crate::call::{Call, Content, Outcome};
-use crate::internals::Decoder;
-use crate::native::whole;
 
 /// More than any Lua function names.
 const PARAMS_MAX: usize = 255;
 
-struct Exchange<H> {
+/// A message up to this size is decoded in one reading, whatever its method.
+const HARMLESS_BYTES_MAX: usize = 4096;
+
+struct Calls<H> {
     host: Rc<RefCell<H>>,
     tables: Tables,
-    decoder: Rc<Decoder>,
     memory_limit: usize,
-    last_answer: Spare,
-    buffer: Cell<Vec<u8>>,
 }
 
-pub fn bind<H: Host>(binder: &Binder<H>, decoder: Rc<Decoder>, memory_limit: usize) -> mlua::Result<()> {
-    let (host, tables, (last_answer, buffer)) =
-        (binder.context.host.clone(), binder.tables, Default::default());
-    let exchange = Rc::new(Exchange { host, tables, decoder, memory_limit, last_answer, buffer });
-    let (reader, replier) = (exchange.clone(), exchange.clone());
+pub fn bind<H: Host>(binder: &Binder<H>, memory_limit: usize) -> mlua::Result<()> {
+    let calls = Rc::new(Calls { host: binder.context.host.clone(), tables: binder.tables, memory_limit });
+    let (reader, replier) = (calls.clone(), calls.clone());
     binder.add_direct("read_call", move |call, _| reader.read(call))?;
     binder.add_direct("send_result", move |call, _| replier.answer(call, true))?;
-    binder.add_direct("send_document", move |call, _| exchange.answer(call, false))
+    binder.add_direct("send_document", move |call, _| calls.answer(call, false))
 }
 
-impl<H: Host> Exchange<H> {
+impl<H: Host> Calls<H> {
     /// Takes the handle of the last event, the route's limit, a table that has the names of its methods, and a table
-    /// for the params. Gives the method, whether a response is due, and the number of params, which it decodes only
-    /// for a method that exists. Gives nothing if it has refused the message itself.
+    /// for the params. Gives the method, whether a response is due, and the number of params. Those of a long
+    /// message are decoded only for a method that exists. Gives nothing if it has refused the message itself.
     fn read(&self, call: &Call) -> Outcome {
         let handle = handle_of(call);
         let Some(encoding) = self.host.borrow().encoding(handle) else { return Ok(0) };
         self.push_call(call, encoding).or_else(|rejection| {
-            self.send(handle, encoding, |bytes| encoding.write(&rejection.reply(), bytes)).map(|_| 0)
+            let write =
+                |bytes: &mut _| encoding.write(&rejection.reply(), bytes).map_err(|it| it.to_string());
+            self.send(handle, encoding, write).map(|_| 0)
         })
     }
 
@@ -56,24 +54,28 @@ impl<H: Host> Exchange<H> {
             return Ok(0);
         };
         let mut envelope = Envelope::default();
-        encoding.feed(self.host.borrow().payload(), &mut envelope)?;
-        envelope.check(true).map_err(Rejection::Invalid)?;
-        if envelope.param_count > PARAMS_MAX {
-            return Err(Rejection::Invalid("`params` may have 255 items at most"));
+        let mut is_wanted = true;
+        if self.host.borrow().payload().len() > HARMLESS_BYTES_MAX {
+            encoding.feed(self.host.borrow().payload(), &mut envelope)?;
+            is_wanted = methods.has_field(method_of(&envelope)?) && envelope.param_count > 0;
+            if is_wanted {
+                let budget = Budget::for_client(route_limit as usize, self.memory_limit);
+                let admitted = budget.admit(encoding, self.host.borrow().payload());
+                admitted.map_err(|refusal| Rejection::Unreadable(Refusal::reason(&refusal)))?;
+                envelope = Envelope::default();
+            }
         }
-        let method = envelope.method.as_deref().unwrap_or_default();
-        let count = if methods.has_field(method) { envelope.param_count } else { 0 };
-        if count > 0 {
+        if is_wanted {
             let host = self.host.borrow();
-            let admitted =
-                Budget::for_client(route_limit as usize, self.memory_limit).admit(encoding, host.payload());
-            admitted.map_err(|refusal| Rejection::Unreadable(Refusal::reason(&refusal)))?;
-            let pushed = self.decoder.push(call, (encoding, host.payload()), Some(&envelope))?;
+            let pushed =
+                self.tables.codec.push_params(call, (encoding, host.payload()), &mut envelope, PARAMS_MAX)?;
             drop(host);
-            params.take_items(call, count);
+            method_of(&envelope)?;
+            params.take_items(call, envelope.param_count);
             pushed.collect_if_due();
         }
-        call.push_string(method);
+        let count = if is_wanted { envelope.param_count } else { 0 };
+        call.push_string(envelope.method.as_deref().unwrap_or_default());
         call.push_boolean(envelope.is_request());
         call.push_number(count as f64);
         Ok(3)
@@ -86,36 +88,37 @@ impl<H: Host> Exchange<H> {
             call.push_boolean(false);
             return Ok(1);
         };
-        let is_nil = matches!(slot.content(), Content::Nil);
-        let value = self.tables.read(call, slot, encoding == Encoding::Json, self.last_answer.take());
-        let sent = value.map_err(|unfit| unfit.to_string()).and_then(|value| {
-            let sent = self.send(handle, encoding, |bytes| match is_result {
-                true => encoding.write_success((!is_nil).then_some(&value), bytes),
-                false => encoding.write(&value, bytes),
-            });
-            self.last_answer.keep(value);
-            sent
+        let has_value = !is_result || !matches!(slot.content(), Content::Nil);
+        let (before, after) = if is_result { encoding.around_result(has_value) } else { Default::default() };
+        let sent = self.send(handle, encoding, |bytes| {
+            bytes.extend_from_slice(before);
+            if has_value {
+                append(call, self.tables, slot, encoding, bytes)?;
+            }
+            bytes.extend_from_slice(after);
+            Ok(())
         });
         conclude(call, sent.map(|it| call.push_boolean(it)))
     }
 
+    #[inline]
     fn send(
         &self,
         handle: u64,
         encoding: Encoding,
-        write: impl FnOnce(&mut Vec<u8>) -> Result<(), EncodeError>,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<(), String>,
     ) -> Result<bool, String> {
-        let mut bytes = self.buffer.take();
-        bytes.clear();
-        write(&mut bytes).map_err(|error| error.to_string())?;
-        let is_sent = self.host.borrow_mut().send(handle, encoding.kind(), &bytes);
-        if bytes.capacity() <= KEPT_BYTES_MAX {
-            self.buffer.set(bytes);
-        }
-        Ok(is_sent)
+        with_buffer(|bytes| {
+            write(bytes).map(|()| self.host.borrow_mut().send(handle, encoding.kind(), bytes))
+        })
     }
 }
 
-fn handle_of(call: &Call) -> u64 {
-    whole(call.argument(1).number().unwrap_or(0.0))
+#[inline]
+fn method_of(envelope: &Envelope) -> Result<&[u8], Rejection> {
+    envelope.check(true).map_err(Rejection::Invalid)?;
+    if envelope.param_count > PARAMS_MAX {
+        return Err(Rejection::Invalid("`params` may have 255 items at most"));
+    }
+    Ok(envelope.method.as_deref().unwrap_or_default())
 }

@@ -1,21 +1,18 @@
 //! Between an application's plain Lua values and documents, without loss. Whatever would lose something is refused.
 
-use std::cell::Cell;
 use std::fmt;
 
-use lapps_doc::{Budget, Limit, Text, Value, WEIGHT_MAX, cbor, json};
+use lapps_doc::{Budget, Limit, Text, Value, WEIGHT_MAX, is_utf8};
+use lapps_proto::rpc::Encoding;
 use mlua::{Function, Lua, Table};
 
-use crate::call::{self, Call, Content, Kept, Outcome, Slot, TableSlot};
-use crate::internals::EXACT_MAX;
+use crate::call::{Call, Content, Kept, Outcome, Slot, TableSlot};
+use crate::internals::{Codec, scalar_of};
 
 /// Any value leaves this much depth for a message of the LAppS protocol around it.
-const ENVELOPE_LEVELS: usize = 2;
+pub const ENVELOPE_LEVELS: usize = 2;
 
 const RESERVED_ITEMS_MAX: usize = 1024;
-
-/// Anything larger is not kept for the next message.
-pub const KEPT_BYTES_MAX: usize = 64 << 10;
 
 /// A message names this many keys of a path, each cut to this many bytes.
 const SHOWN_KEYS_MAX: usize = 8;
@@ -24,27 +21,9 @@ const SHOWN_KEY_BYTES_MAX: usize = 40;
 /// What `lua/app/values.lua` provides.
 #[derive(Clone, Copy)]
 pub struct Tables {
+    pub codec: Codec,
     array_metatable: Kept,
-    make_integer: Kept,
     digits_of: Kept,
-}
-
-/// The last document, whose memory the next takes over.
-#[derive(Default)]
-pub struct Spare(Cell<Value>);
-
-impl Spare {
-    #[inline]
-    pub fn take(&self) -> Value {
-        self.0.take()
-    }
-
-    #[inline]
-    pub fn keep(&self, value: Value) {
-        if value.weight() <= KEPT_BYTES_MAX {
-            self.0.set(value);
-        }
-    }
 }
 
 /// Why a value cannot travel, and the keys that lead to it, the innermost first.
@@ -53,36 +32,18 @@ pub struct Unfit(String, Vec<String>);
 impl Tables {
     pub fn new(lua: &Lua, values: &Table) -> mlua::Result<Self> {
         Ok(Self {
+            codec: Codec::new(lua, values.get("Array")?)?,
             array_metatable: Kept::new(lua, values.get::<Table>("Array")?)?,
-            make_integer: Kept::new(lua, values.get::<Function>("make_integer")?)?,
             digits_of: Kept::new(lua, values.get::<Function>("digits_of")?)?,
         })
     }
 
-    /// Each function gives its result, or nil and a reason.
-    pub fn export(self, lua: &Lua, calls: &Table) -> mlua::Result<()> {
-        let (json_spare, cbor_spare) = (Spare::default(), Spare::default());
-        let encode_json = move |call: &Call| {
-            self.encode(call, true, &json_spare, |value, text| {
-                json::encode(value, 0, text).map_err(|error| error.to_string())
-            })
-        };
-        let encode_cbor = move |call: &Call| {
-            self.encode(call, false, &cbor_spare, |value, bytes| {
-                cbor::encode(value, bytes);
-                Ok(())
-            })
-        };
-        calls.set("encode_json", call::function(lua, encode_json)?)?;
-        calls.set("encode_cbor", call::function(lua, encode_cbor)?)
-    }
-
-    /// `spare` is as for [`cbor::decode_over`].
-    #[inline]
-    pub fn read(self, call: &Call, slot: Slot, is_for_json: bool, mut spare: Value) -> Result<Value, Unfit> {
+    /// For a value that is to be sent.
+    pub fn read(self, call: &Call, slot: Slot, encoding: Encoding) -> Result<Value, Unfit> {
+        let (mut value, is_for_json) = (Value::Null, encoding == Encoding::Json);
         Reader { tables: self, call, budget: Budget::new(WEIGHT_MAX), is_for_json, takes_bytes: false }
-            .value(slot, &mut spare, ENVELOPE_LEVELS)?;
-        Ok(spare)
+            .value(slot, &mut value, ENVELOPE_LEVELS)?;
+        Ok(value)
     }
 
     /// For a document that is not sent as one, so its strings may hold any bytes.
@@ -94,46 +55,7 @@ impl Tables {
     }
 
     pub fn push(self, call: &Call, value: &Value) {
-        match value {
-            Value::Null => call.push_null(),
-            Value::Bool(value) => call.push_boolean(*value),
-            Value::Unsigned(number @ ..=EXACT_MAX) => call.push_number(*number as f64),
-            Value::Unsigned(number) => self.push_integer(call, *number, i64::try_from(*number).is_ok()),
-            Value::Signed(number) if number.unsigned_abs() <= EXACT_MAX => call.push_number(*number as f64),
-            Value::Signed(number) => self.push_integer(call, *number as u64, true),
-            Value::Float(number) => call.push_number(*number),
-            Value::String(text) => call.push_string(text),
-            Value::Array(items) => {
-                call.push_sequence(items.iter(), Some(self.array_metatable), |item| self.push(call, item));
-            }
-            Value::Object(members) => call.push_record(
-                value.member_count().unwrap_or(0),
-                members.iter().map(|(key, member)| (&**key, member)),
-                |member| self.push(call, member),
-            ),
-        }
-    }
-
-    #[cold]
-    fn push_integer(self, call: &Call, bits: u64, is_signed: bool) {
-        call.push_result_of(self.make_integer, || {
-            call.push_number((bits >> 32) as f64);
-            call.push_number(f64::from(bits as u32));
-            call.push_boolean(is_signed);
-        });
-    }
-
-    fn encode(
-        self,
-        call: &Call,
-        is_for_json: bool,
-        spare: &Spare,
-        write: impl FnOnce(&Value, &mut Vec<u8>) -> Result<(), String>,
-    ) -> Outcome {
-        let mut bytes = Vec::with_capacity(256);
-        let value = self.read(call, call.argument(1), is_for_json, spare.take()).map_err(|it| it.to_string());
-        let written = value.and_then(|value| write(&value, &mut bytes).map(|()| spare.keep(value)));
-        conclude(call, written.map(|()| call.push_string(&bytes)))
+        self.codec.push_document(call, value).collect_if_due();
     }
 }
 
@@ -143,11 +65,6 @@ pub fn conclude(call: &Call, result: Result<(), String>) -> Outcome {
     call.push_nil();
     call.push_string(reason.as_bytes());
     Ok(2)
-}
-
-#[inline]
-pub fn is_utf8(bytes: &[u8]) -> bool {
-    bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok()
 }
 
 struct Reader<'a> {
@@ -177,15 +94,10 @@ impl Reader<'_> {
     }
 
     fn number(&self, number: f64) -> Result<Value, Unfit> {
-        // The cast saturates, and only bits tell 0 from -0.
-        let integer = number as i64;
-        if (integer as f64).to_bits() == number.to_bits() && integer != i64::MAX {
-            return Ok(integer.into());
-        }
         if self.is_for_json && !number.is_finite() {
             return Err("JSON has no infinity or NaN".into());
         }
-        Ok(Value::Float(number))
+        Ok(scalar_of(number).into())
     }
 
     #[cold]

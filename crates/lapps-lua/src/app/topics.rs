@@ -4,12 +4,14 @@
 
 use std::time::Duration;
 
-use lapps_doc::{Value, json};
+use lapps_doc::{Value, is_utf8, json};
 use lapps_hub::{Format, LEASE_LIFETIME, Message, Recall, Subscription, TopicOptions, User};
+use lapps_proto::rpc::Encoding;
 
 use super::binder::{Binder, Context, close_code, push_answer};
+use super::encode::with_encoded;
 use super::host::{Host, Outcome};
-use super::tables::{Tables, conclude, is_utf8};
+use super::tables::{Tables, conclude};
 use crate::call::{Call, Content, Slot};
 use crate::native::whole;
 
@@ -47,7 +49,7 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
     })?;
     add(binder, "publish", move |context, given| {
         let [can_wait, data, is_binary, except] = given.rest();
-        let message = message(given.call, tables, [data, is_binary, except])?;
+        let message = message(given.call, context, tables, [data, is_binary, except])?;
         context.stopwatch.excuse_copy(message.payload.len());
         Ok(context.host.borrow_mut().publish(given.topic, given.options, message, can_wait.is_true()))
     })?;
@@ -126,19 +128,17 @@ impl<'a> Given<'a> {
 }
 
 /// From the data, whether a string is binary, and the id to leave out.
-fn message(call: &Call, tables: Tables, [data, is_binary, except]: [Slot; 3]) -> Result<Message, String> {
-    let (format, payload) = match data.content() {
-        Content::String(bytes) if is_binary.is_true() => (Format::Binary, bytes.into()),
-        Content::String(bytes) if is_utf8(bytes) => (Format::Text, bytes.into()),
-        Content::String(_) => {
-            return Err(r#"text must be UTF-8; for other bytes give kind = "binary""#.into());
-        }
-        _ => {
-            let (document, mut text) = (tables.read(call, data, true, Value::Null), Vec::with_capacity(256));
-            json::encode(&document.map_err(|it| it.to_string())?, 0, &mut text)
-                .map_err(|it| it.to_string())?;
-            (Format::Json, text.into())
-        }
+fn message<H: Host>(
+    call: &Call,
+    context: &Context<H>,
+    tables: Tables,
+    [data, is_binary, except]: [Slot; 3],
+) -> Result<Message, String> {
+    let (format, payload) = match context.with_bytes(data, |bytes| Box::<[u8]>::from(bytes)) {
+        Some(bytes) if is_binary.is_true() => (Format::Binary, bytes),
+        Some(bytes) if is_utf8(&bytes) => (Format::Text, bytes),
+        Some(_) => return Err(r#"text must be UTF-8; for other bytes give kind = "binary""#.into()),
+        None => (Format::Json, with_encoded(call, tables, data, Encoding::Json, |text| text.into())?),
     };
     let except = match except.content() {
         Content::String(id)

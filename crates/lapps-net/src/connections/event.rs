@@ -23,6 +23,8 @@ pub enum Event {
     BacklogOverBudget(Id),
     /// The `Waker` was used.
     Woken,
+    /// The descriptor of `Connections::watch` has become readable.
+    Watched,
 }
 
 /// The connection has closed, or there never was one with that id.

@@ -164,6 +164,7 @@ impl<T> Connections<T> {
                 }
                 Some(Ready::Writable(slot)) => self.unblock(slot),
                 Some(Ready::Woken) => return Some(Event::Woken),
+                Some(Ready::Watched) => return Some(Event::Watched),
                 None if self.resume_next() => {}
                 // Deadlines come last, so that whatever the peers have sent counts first.
                 None => match self.timers.pop_due(self.clock.now_ms()) {
@@ -255,6 +256,11 @@ impl<T> Connections<T> {
 
     pub fn ids(&self) -> Vec<Id> {
         self.slots.ids().collect()
+    }
+
+    /// Asks for [`Event::Watched`]. The descriptor must stay open as long as this waits.
+    pub fn watch(&mut self, descriptor: std::os::fd::BorrowedFd) -> io::Result<()> {
+        self.reactor.watch(descriptor)
     }
 
     /// How many hold buffers. It looks at each, so it is for tests.

@@ -13,6 +13,7 @@ use crate::Waker;
 
 const EVENTS_PER_TURN: usize = 1024;
 const WAKER: Token = Token(usize::MAX);
+const WATCHED: Token = Token(usize::MAX - 1);
 
 #[derive(Default)]
 struct Socket {
@@ -95,6 +96,10 @@ impl Reactor for Epoll {
         self.sockets[slot as usize].awaits_writable = true;
     }
 
+    fn watch(&mut self, descriptor: BorrowedFd) -> io::Result<()> {
+        self.poll.registry().register(&mut SourceFd(&descriptor.as_raw_fd()), WATCHED, Interest::READABLE)
+    }
+
     fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
         let timeout = if self.next_turn.is_empty() { timeout } else { Some(Duration::ZERO) };
         match self.poll.poll(&mut self.events, timeout) {
@@ -102,8 +107,8 @@ impl Reactor for Epoll {
             _ => {}
         }
         for event in &self.events {
-            if event.token() == WAKER {
-                self.ready.push_back((Ready::Woken, 0));
+            if let token @ (WAKER | WATCHED) = event.token() {
+                self.ready.push_back((if token == WAKER { Ready::Woken } else { Ready::Watched }, 0));
                 continue;
             }
             let (slot, generation) = (event.token().0 as u32, (event.token().0 >> 32) as u32);

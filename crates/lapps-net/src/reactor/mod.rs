@@ -26,6 +26,8 @@ pub enum Ready {
     Readable(u32),
     Writable(u32),
     Woken,
+    /// The descriptor of [`Reactor::watch`] has become readable.
+    Watched,
 }
 
 /// How many bytes a read or a send moved.
@@ -49,6 +51,9 @@ pub trait Reactor {
 
     /// Asks for one [`Ready::Writable`], after a send that fell short.
     fn await_writable(&mut self, slot: u32);
+
+    /// For one descriptor that is no socket, and that the caller reads. It must stay open as long as the reactor waits.
+    fn watch(&mut self, descriptor: BorrowedFd) -> io::Result<()>;
 
     /// Begins a turn.
     fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()>;

@@ -1,31 +1,37 @@
 //! One session with the server.
 //!
-//! Statements are unnamed, so none goes stale when the schema changes or a pooler picks another session.
+//! Behind a pooler statements are unnamed, as the next may get another session.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
-use bytes::{BufMut, BytesMut};
+use bytes::BytesMut;
 use fallible_iterator::FallibleIterator;
 use lapps_doc::Value;
+use postgres_protocol::Oid;
 use postgres_protocol::message::backend::{DataRowBody, Message};
 use postgres_protocol::message::frontend;
-use postgres_protocol::{IsNull, Oid};
 
 use super::error::{Error, INVALID_VALUE, LIMIT_EXCEEDED, NOT_SUPPORTED};
+use super::known::{Known, Shortcut};
 use super::login::{self, CancelKey};
+use super::messages;
 use super::rows::{Rows, cells};
 use super::settings::Settings;
+use super::statement::Statement;
 use super::types::Type;
 use super::wire::{self, Wire};
-use super::{Statement, encode};
 use crate::pool::Pooled;
-use crate::stream;
+use crate::stream::Stream;
 
 /// The tags of commands whose effect outlasts a transaction.
 const LASTING: [&str; 3] = ["SET", "PREPARE", "DECLARE CURSOR"];
 
 const TYPES_MAX: usize = 10_000;
+
+/// With this many named statements, a session is reset.
+const NAMED_MAX: usize = 256;
 
 /// Domains over domains.
 const TYPE_DEPTH_MAX: usize = 32;
@@ -39,6 +45,14 @@ pub struct Connection {
     is_in_transaction: bool,
     has_lasting_state: bool,
     types: HashMap<Oid, Type>,
+    /// Since the last request: whether the server has taken the values, and the types that it has inferred for them.
+    has_bound: bool,
+    inferred: Vec<Oid>,
+    /// The numbers of the statements that the session has by name. `None` behind a pooler.
+    named: Option<HashSet<u64>>,
+    /// Named statements that have been sent, and whose answers have yet to be begun.
+    answers_due: usize,
+    is_between_answers: bool,
 }
 
 /// What the server made of a statement, or of the last of several.
@@ -49,14 +63,17 @@ pub struct Outcome {
     pub rows: Rows,
 }
 
-/// A statement of which nothing has run yet.
-pub struct Prepared<'a>(&'a Statement, Vec<Type>);
+pub struct Failed {
+    pub error: Error,
+    /// For certain.
+    pub has_not_run: bool,
+}
 
 impl Connection {
     pub async fn open(settings: Arc<Settings>) -> Result<Self, Error> {
         let (wire, key) = login::log_in(&settings.target).await?;
         let types = HashMap::new();
-        Ok(Self {
+        let mut connection = Self {
             settings,
             wire,
             key,
@@ -64,7 +81,18 @@ impl Connection {
             is_in_transaction: false,
             has_lasting_state: false,
             types,
-        })
+            has_bound: false,
+            inferred: Vec::new(),
+            named: None,
+            answers_due: 0,
+            is_between_answers: true,
+        };
+        // A pooler makes up the process number that it gives at the login.
+        match connection.run(&format!("select where pg_backend_pid() = {}", key.process()), false).await {
+            Err(error) if !connection.is_ready() => return Err(error),
+            outcome => connection.named = outcome.is_ok_and(|it| it.tag == "SELECT 1").then(HashSet::new),
+        }
+        Ok(connection)
     }
 
     pub fn is_broken(&self) -> bool {
@@ -75,50 +103,142 @@ impl Connection {
         !self.is_busy
     }
 
+    /// Whether the last answer has been read to its end, so that the next can be.
+    pub fn is_between_answers(&self) -> bool {
+        self.is_between_answers
+    }
+
     pub fn is_in_transaction(&self) -> bool {
         self.is_in_transaction
     }
 
-    /// With `must_ask`, success shows that the server is there.
-    pub async fn prepare<'a>(
+    /// With `must_ask`, nothing runs until the server has shown that it is there.
+    pub async fn submit(
         &mut self,
-        statement: &'a Statement,
+        statement: &Statement,
+        shortcut: Option<&Shortcut>,
         must_ask: bool,
-    ) -> Result<Prepared<'a>, Error> {
+    ) -> Result<Outcome, Failed> {
+        let (early, late) =
+            (|error| Failed { error, has_not_run: true }, |error| Failed { error, has_not_run: false });
         if statement.parameters.is_empty() {
             if must_ask {
-                self.synchronise().await?;
+                self.synchronise().await.map_err(early)?;
             }
-            return Ok(Prepared(statement, Vec::new()));
+            return self.run(&statement.sql, statement.wants_rows).await.map_err(late);
         }
-        let mut oids = self.describe(&statement.sql).await?;
+        if let Some(shortcut) = shortcut.filter(|_| !must_ask)
+            && let Some(outcome) = self.take_shortcut(statement, shortcut).await?
+        {
+            return Ok(outcome);
+        }
+        let known = self.prepare(&statement.sql).await.map_err(early)?;
+        if let Err(reason) = self.write(|output| messages::run(statement, &known, "", output)) {
+            return self.synchronise().await.and(Err(Error::new(INVALID_VALUE, reason))).map_err(early);
+        }
+        self.finish(statement.wants_rows).await.map_err(late)
+    }
+
+    /// Returns whether it goes out with the next request. Then [`Self::receive_named`] must follow, in the same order.
+    pub fn queue_named(&mut self, statement: &Statement, known: &Known) -> bool {
+        let Some(is_new) = self.named.as_ref().map(|named| !named.contains(&known.number)) else {
+            return false;
+        };
+        let written = self.write(|output| {
+            if is_new {
+                messages::parse_named(statement, known, output)?;
+            }
+            messages::run(statement, known, &known.name, output)
+        });
+        if let (Ok(()), Some(named)) = (&written, &mut self.named) {
+            named.extend(is_new.then_some(known.number));
+            self.has_lasting_state |= named.len() >= NAMED_MAX;
+            (self.answers_due, self.is_busy) = (self.answers_due + 1, true);
+        }
+        written.is_ok()
+    }
+
+    /// Gives `None` if nothing has run, and the schema may have changed.
+    pub async fn receive_named(
+        &mut self,
+        statement: &Statement,
+        known: &Known,
+    ) -> Result<Option<Outcome>, Failed> {
+        self.answers_due -= 1;
+        let outcome = self.finish(statement.wants_rows).await;
+        if !self.has_bound {
+            self.named.iter_mut().for_each(|named| _ = named.remove(&known.number));
+        }
+        self.judge(outcome)
+    }
+
+    /// Likewise.
+    async fn take_shortcut(
+        &mut self,
+        statement: &Statement,
+        shortcut: &Shortcut,
+    ) -> Result<Option<Outcome>, Failed> {
+        let (Shortcut { known, declared, may_be_named }, began) = (shortcut, Instant::now());
+        if *may_be_named && self.queue_named(statement, known) {
+            let outcome = self.receive_named(statement, known).await;
+            known.note_run(1, began.elapsed(), matches!(outcome, Ok(Some(_))));
+            return outcome;
+        }
+        let Some(declared) = declared else { return Ok(None) };
+        let written = self.write(|output| {
+            messages::parse_unnamed(statement, declared, output)
+                .and_then(|()| messages::run(statement, known, "", output))
+        });
+        if written.is_err() {
+            return Ok(None);
+        }
+        self.inferred.clear();
+        let outcome = self.finish(statement.wants_rows).await;
+        if !self.inferred.iter().eq(known.parameters.iter().map(|(oid, _)| oid)) {
+            self.settings.known.forget(&statement.sql);
+        }
+        self.judge(outcome)
+    }
+
+    /// For a statement that was sent without asking for its types.
+    fn judge(&self, outcome: Result<Outcome, Error>) -> Result<Option<Outcome>, Failed> {
+        let may_retry = self.is_between_answers && !(self.has_bound || self.is_in_transaction);
+        match outcome {
+            Err(error) if may_retry && error.may_be_of_the_schema() => Ok(None),
+            Err(error) => Err(Failed { has_not_run: !self.has_bound && error.is_end_of_session(), error }),
+            Ok(outcome) => Ok(Some(outcome)),
+        }
+    }
+
+    /// Adds all of the messages to the output, or none.
+    fn write(&mut self, messages: impl FnOnce(&mut BytesMut) -> Result<(), String>) -> Result<(), String> {
+        let length = self.wire.output.len();
+        messages(&mut self.wire.output).inspect_err(|_| self.wire.output.truncate(length))
+    }
+
+    /// Leaves it as the unnamed statement.
+    async fn prepare(&mut self, sql: &str) -> Result<Arc<Known>, Error> {
+        let mut oids = self.describe(sql).await?;
         if oids.iter().any(|&oid| self.known_type(oid).is_none()) {
             // Looking them up displaces the statement.
             self.synchronise().await?;
             self.learn_types(&oids).await?;
-            oids = self.describe(&statement.sql).await?;
+            oids = self.describe(sql).await?;
         }
-        Ok(Prepared(
-            statement,
-            oids.into_iter().map(|oid| self.known_type(oid).unwrap_or_default()).collect(),
-        ))
-    }
-
-    pub async fn execute(&mut self, Prepared(statement, types): Prepared<'_>) -> Result<Outcome, Error> {
-        if statement.parameters.is_empty() {
-            return self.run(&statement.sql, statement.wants_rows).await;
-        }
-        match bind(&statement.parameters, &types) {
-            Ok(messages) => self.wire.output = messages,
-            Err(reason) => return self.synchronise().await.and(Err(Error::new(INVALID_VALUE, reason))),
-        }
-        self.finish(statement.wants_rows).await
+        let parameters =
+            oids.into_iter().map(|oid| (oid, self.known_type(oid).unwrap_or_default())).collect();
+        Ok(self.settings.known.learn(sql, parameters))
     }
 
     /// For SQL without parameters, which may be several statements.
     pub async fn run(&mut self, sql: &str, keeps_rows: bool) -> Result<Outcome, Error> {
         frontend::query(sql, &mut self.wire.output)?;
         self.finish(keeps_rows).await
+    }
+
+    /// Whether [`Self::answer`] needs no statement of its own.
+    pub fn knows_types_of(&self, outcome: &Outcome) -> bool {
+        outcome.rows.columns.iter().all(|(_, oid)| self.known_type(*oid).is_some())
     }
 
     /// The rows of a statement, or their number.
@@ -164,7 +284,7 @@ impl Connection {
 
     /// Sends what is waiting, and reads until the server is ready again.
     async fn finish(&mut self, keeps_rows: bool) -> Result<Outcome, Error> {
-        self.is_busy = true;
+        (self.is_busy, self.has_bound, self.is_between_answers) = (true, false, false);
         self.wire.flush().await?;
         let (mut outcome, mut rows) = (Ok(Outcome::default()), Rows::default());
         loop {
@@ -173,11 +293,17 @@ impl Connection {
                 Err(error) => return outcome.and(Err(error)),
             };
             match message {
+                Message::BindComplete => self.has_bound = true,
+                Message::ParameterDescription(body) => self.inferred = body.parameters().collect()?,
                 Message::RowDescription(body) if keeps_rows => {
                     rows.columns = body.fields().map(|it| Ok((it.name().into(), it.type_oid()))).collect()?;
                 }
-                Message::DataRow(row) if keeps_rows => self.keep(&mut rows, row)?,
-                Message::CommandComplete(body) => {
+                Message::DataRow(row) if keeps_rows && outcome.is_ok() => match self.keep(&mut rows, row) {
+                    // The rest is passed over, for the sake of the statements behind it.
+                    Err(error) if self.answers_due > 0 => (outcome, rows) = (Err(error), Rows::default()),
+                    kept => kept?,
+                },
+                Message::CommandComplete(body) if outcome.is_ok() => {
                     self.has_lasting_state |= LASTING.contains(&body.tag()?);
                     if body.tag()? == "LISTEN" {
                         return Err(Error::new(
@@ -189,7 +315,8 @@ impl Connection {
                 }
                 Message::ErrorResponse(body) => outcome = Err(body.into()),
                 Message::ReadyForQuery(body) => {
-                    (self.is_busy, self.is_in_transaction) = (false, body.status() != b'I');
+                    (self.is_busy, self.is_in_transaction) = (self.answers_due > 0, body.status() != b'I');
+                    self.is_between_answers = true;
                     self.wire.rest();
                     return outcome;
                 }
@@ -219,7 +346,7 @@ impl Connection {
     }
 
     async fn learn_types(&mut self, oids: &[Oid]) -> Result<(), Error> {
-        if self.types.len() > TYPES_MAX {
+        if self.types.len() > TYPES_MAX && self.is_ready() {
             self.types.clear();
         }
         for &oid in oids {
@@ -260,8 +387,8 @@ impl Pooled for Connection {
         !(self.is_busy || self.is_in_transaction || self.has_lasting_state)
     }
 
-    fn is_open(&mut self) -> bool {
-        stream::is_quiet(&mut self.wire.stream)
+    fn stream(&mut self) -> &mut Stream {
+        &mut self.wire.stream
     }
 
     async fn recover(mut self) -> Option<Self> {
@@ -277,28 +404,7 @@ impl Pooled for Connection {
         }
         self.run("DISCARD ALL", false).await.ok()?;
         self.has_lasting_state = false;
+        self.named.iter_mut().for_each(HashSet::clear);
         Some(self)
     }
-}
-
-/// The messages that run the unnamed statement, with results as text.
-fn bind(parameters: &[Value], types: &[Type]) -> Result<BytesMut, String> {
-    if parameters.len() != types.len() {
-        return Err(format!("the statement takes {} parameters, not {}", types.len(), parameters.len()));
-    }
-    let encoded = parameters.iter().zip(types).enumerate().map(|(index, (value, &kind))| {
-        encode::parameter(value, kind).map_err(|reason| format!("${}: {reason}", index + 1))
-    });
-    let (encoded, mut messages) = (encoded.collect::<Result<Vec<_>, _>>()?, BytesMut::new());
-    let formats = types.iter().map(|kind| i16::from(kind.is_sent_as_binary()));
-    let write = |bytes: &Option<_>, output: &mut BytesMut| {
-        Ok(bytes.as_deref().map(|bytes| output.put_slice(bytes)).map_or(IsNull::Yes, |()| IsNull::No))
-    };
-    frontend::bind("", "", formats, &encoded, write, [], &mut messages)
-        .ok()
-        .and_then(|()| frontend::describe(b'P', "", &mut messages).ok())
-        .and_then(|()| frontend::execute("", 0, &mut messages).ok())
-        .ok_or("the parameters are too many or too large")?;
-    frontend::sync(&mut messages);
-    Ok(messages)
 }

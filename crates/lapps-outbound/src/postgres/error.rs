@@ -37,6 +37,16 @@ impl Error {
         Self::new(CONNECTION_FAILURE, "the server does not keep to the protocol of PostgreSQL")
     }
 
+    /// The classes of a value that does not fit, a type or name that does not, a changed result, and a lost statement.
+    pub(super) fn may_be_of_the_schema(&self) -> bool {
+        ["22", "42", "0A", "26"].iter().any(|class| self.sqlstate.starts_with(class))
+    }
+
+    /// By an operator or a shutdown, or for being idle.
+    pub(super) fn is_end_of_session(&self) -> bool {
+        matches!(self.sqlstate.as_str(), "57P01" | "57P05")
+    }
+
     pub fn into_value(self) -> Result<Value, String> {
         let fields = self.more.into_iter().chain([("sqlstate", self.sqlstate), ("message", self.message)]);
         values::record(fields.map(|(name, text)| (name, text.as_str().into())))

@@ -21,6 +21,12 @@ use crate::{stream, tls};
 #[derive(Clone, Copy, Default)]
 pub struct CancelKey(i32, i32);
 
+impl CancelKey {
+    pub fn process(self) -> i32 {
+        self.0
+    }
+}
+
 pub async fn log_in(target: &Target) -> Result<(Wire, CancelKey), Error> {
     let (mut wire, certificate) = dial(target).await?;
     let settings = target.settings.iter().map(|(name, value)| (*name, value.as_str()));

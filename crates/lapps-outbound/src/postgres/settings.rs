@@ -1,9 +1,10 @@
-//! What all the connections to one database share: the target and the limits.
+//! What all the connections to one database share: the target, the limits and the known statements.
 
 use std::time::Duration;
 
 use lapps_doc::Value;
 
+use super::known::KnownStatements;
 use super::target::Target;
 use crate::values;
 
@@ -15,6 +16,7 @@ pub struct Settings {
     pub timeout: Duration,
     pub rows_max: usize,
     pub result_bytes_max: usize,
+    pub known: KnownStatements,
 }
 
 impl Settings {
@@ -24,6 +26,7 @@ impl Settings {
             timeout: values::timeout(options),
             rows_max: values::count(options, "max_rows", ROWS_MAX),
             result_bytes_max: values::count(options, "max_result", RESULT_BYTES_MAX),
+            known: KnownStatements::default(),
         })
     }
 }

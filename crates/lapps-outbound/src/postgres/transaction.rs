@@ -1,32 +1,36 @@
 //! A connection that one caller keeps from BEGIN to its end.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use lapps_doc::Value;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
 use super::connection::Connection;
+use super::database::Database;
 use super::error::{Error, FAILED_TRANSACTION, INVALID_TRANSACTION_STATE};
-use super::{Database, Statement};
+use super::statement::Statement;
 use crate::pool::Lease;
 use crate::side::{self, Task};
 
 /// Dropping it rolls back, and so does dropping the future of one of its statements.
 pub struct Transaction {
     database: Arc<Database>,
-    /// With the task that ends it when it has been idle for too long; or why it has ended.
-    held: Mutex<Result<(Lease<Connection>, Task), &'static str>>,
+    /// With the time at which it will have been idle for too long; or why it has ended.
+    held: Mutex<Result<(Lease<Connection>, Instant), &'static str>>,
+    watcher: OnceLock<Task>,
 }
 
 impl Transaction {
     pub fn new(database: Arc<Database>) -> Arc<Self> {
-        Arc::new(Self { database, held: Mutex::new(Err("it has not begun")) })
+        Arc::new(Self { database, held: Mutex::new(Err("it has not begun")), watcher: OnceLock::new() })
     }
 
     pub async fn begin(self: Arc<Self>) -> Result<Value, Error> {
-        let (lease, _) = self.database.start(&Statement::plain("BEGIN"), self.deadline()).await?;
-        *self.held.lock().await = Ok((lease, self.watch_idleness()));
+        let (lease, _) = self.database.start(&Statement::plain("BEGIN"), None, self.deadline()).await?;
+        *self.held.lock().await = Ok((lease, self.deadline()));
+        self.watcher
+            .get_or_init(|| side::spawn(Self::watch_idleness(Arc::downgrade(&self), self.deadline())));
         Ok(Value::Null)
     }
 
@@ -34,8 +38,9 @@ impl Transaction {
         let mut held = self.held.lock().await;
         let mut lease = take(&mut held, "a statement has timed out, passed a limit or lost the connection")?;
         let run = async {
-            let prepared = lease.prepare(&statement, false).await?;
-            let outcome = lease.execute(prepared).await?;
+            let shortcut = self.database.settings.known.shortcut(&statement, true);
+            let outcome =
+                lease.submit(&statement, shortcut.as_ref(), false).await.map_err(|failed| failed.error)?;
             lease.answer(&statement, outcome).await
         };
         let answer = self.database.until(self.deadline(), run).await;
@@ -43,7 +48,7 @@ impl Transaction {
             *held = Err(ENDED_BY_SQL);
             return answer.and(Err(ended(ENDED_BY_SQL)));
         } else if lease.is_ready() {
-            *held = Ok((lease, self.watch_idleness()));
+            *held = Ok((lease, self.deadline()));
         }
         answer
     }
@@ -74,21 +79,23 @@ impl Transaction {
     }
 
     /// Its caller may wait for ever, or be a coroutine that nobody resumes.
-    fn watch_idleness(self: &Arc<Self>) -> Task {
-        let (weak, timeout) = (Arc::downgrade(self), self.database.settings.timeout);
-        side::spawn(async move {
-            sleep(timeout).await;
-            if let Some(transaction) = Weak::upgrade(&weak) {
-                *transaction.held.lock().await = Err("it was idle for longer than `timeout`");
+    async fn watch_idleness(transaction: Weak<Self>, mut deadline: Instant) {
+        loop {
+            sleep_until(deadline).await;
+            let Some(transaction) = transaction.upgrade() else { return };
+            match &mut *transaction.held.lock().await {
+                Ok((_, later)) if *later > deadline => deadline = *later,
+                held @ Ok(_) => return *held = Err("it was idle for longer than `timeout`"),
+                Err(_) => return,
             }
-        })
+        }
     }
 }
 
 const ENDED_BY_SQL: &str = "a COMMIT or ROLLBACK in its SQL did that, which is for db:transaction to do";
 
 fn take(
-    held: &mut Result<(Lease<Connection>, Task), &'static str>,
+    held: &mut Result<(Lease<Connection>, Instant), &'static str>,
     unless_put_back: &'static str,
 ) -> Result<Lease<Connection>, Error> {
     if let Err(reason) = held {

@@ -1,7 +1,5 @@
 //! Messages to and from the server.
 
-use std::mem;
-
 use bytes::BytesMut;
 use postgres_protocol::message::backend::{Header, Message};
 use tokio::io::AsyncReadExt;
@@ -11,6 +9,9 @@ use crate::stream::{self, Stream};
 
 const READ_BYTES: usize = 8 << 10;
 
+/// A larger buffer is not kept for the next statement.
+const KEPT_BYTES_MAX: usize = 64 << 10;
+
 /// Any message but a row may be this large, however low the limit on results is.
 const MESSAGE_BYTES_MAX: usize = 1 << 20;
 
@@ -19,15 +20,23 @@ pub struct Wire {
     pub output: BytesMut,
     pub is_broken: bool,
     input: BytesMut,
+    has_grown: bool,
 }
 
 impl Wire {
     pub fn new(stream: Stream) -> Self {
-        Self { stream, output: BytesMut::new(), is_broken: false, input: BytesMut::new() }
+        Self { stream, output: BytesMut::new(), is_broken: false, input: BytesMut::new(), has_grown: false }
     }
 
     pub async fn flush(&mut self) -> Result<(), Error> {
-        let sent = stream::send(&mut self.stream, &mem::take(&mut self.output)).await;
+        if self.output.is_empty() {
+            return Ok(());
+        }
+        let sent = stream::send(&mut self.stream, &self.output).await;
+        self.output.clear();
+        if self.output.capacity() > KEPT_BYTES_MAX {
+            self.output = BytesMut::new();
+        }
         sent.map_err(|error| self.lost(&error.to_string()))
     }
 
@@ -48,6 +57,7 @@ impl Wire {
                 Some(message) => return Ok(message),
                 None => {
                     self.input.reserve(READ_BYTES);
+                    self.has_grown |= self.input.capacity() > KEPT_BYTES_MAX;
                     match self.stream.read_buf(&mut self.input).await {
                         Ok(0) => return Err(self.lost("the server closed it")),
                         Ok(_) => {}
@@ -60,7 +70,9 @@ impl Wire {
 
     /// Lets go of a buffer that a large row has left.
     pub fn rest(&mut self) {
-        self.input = BytesMut::from(&self.input[..]);
+        if std::mem::take(&mut self.has_grown) {
+            self.input = BytesMut::from(&self.input[..]);
+        }
     }
 
     fn lost(&mut self, cause: &str) -> Error {

@@ -1,8 +1,15 @@
-//! The commands that cannot simply take turns on a pooled connection.
+//! Commands as they are sent, and those that cannot simply take turns on a pooled connection.
 
 use std::time::Duration;
 
+use lapps_doc::Value;
+
 use crate::values;
+
+pub struct Command {
+    pub(super) bytes: Vec<u8>,
+    pub(super) manner: Manner,
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Manner {
@@ -11,8 +18,35 @@ pub enum Manner {
     Blocking(Duration),
 }
 
+impl Command {
+    pub fn new(arguments: &Value) -> Result<Self, String> {
+        let words = values::items(arguments).iter().enumerate().map(|(index, argument)| {
+            let word = values::scalar_text(argument).filter(|_| !matches!(argument, Value::Bool(_)));
+            word.ok_or_else(|| format!("argument {} must be a string or a number", index + 1))
+        });
+        let words = words.collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { manner: classify(&words)?, bytes: pack(&words) })
+    }
+}
+
+pub fn pack(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(words.iter().map(|word| word.as_ref().len() + 16).sum::<usize>() + 16);
+    let head = |bytes: &mut Vec<u8>, kind: &[u8], length: usize| {
+        [kind, itoa::Buffer::new().format(length).as_bytes(), b"\r\n"]
+            .into_iter()
+            .for_each(|it| bytes.extend(it));
+    };
+    head(&mut bytes, b"*", words.len());
+    for word in words {
+        head(&mut bytes, b"$", word.as_ref().len());
+        bytes.extend(word.as_ref());
+        bytes.extend(b"\r\n");
+    }
+    bytes
+}
+
 /// Refuses a command that would change the connection for its next user.
-pub fn classify(words: &[impl AsRef<[u8]>]) -> Result<Manner, String> {
+fn classify(words: &[impl AsRef<[u8]>]) -> Result<Manner, String> {
     // No word that matters here is longer.
     let word = |index: usize| {
         let word = words.get(index).map(AsRef::as_ref).filter(|word| word.len() <= 32).unwrap_or_default();

@@ -17,16 +17,14 @@ pub struct Envelope {
     pub method: Option<Text>,
     /// 0 unless `params` is an array.
     pub param_count: usize,
-    /// The place of `params` among the members, from 1.
-    params_place: usize,
     is_map: bool,
     lapps: Option<f64>,
     /// `Some(None)` is one that is no number.
     cid: Option<Option<f64>>,
     level: usize,
-    /// The member that is being read, and its place.
+    /// The member that is being read.
     field: Field,
-    place: usize,
+    is_in_params: bool,
 }
 
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -39,13 +37,9 @@ enum Field {
     Other,
 }
 
-/// Passes each item of a message's `params` on to a sink, as a value of its own, and nothing else of the message.
-pub struct Params<'a, S> {
-    sink: &'a mut S,
-    params_place: usize,
-    level: usize,
-    place: usize,
-}
+/// Reads the envelope, and passes each item of `params` on to a sink as a value of its own. If that key is repeated,
+/// the last [`Envelope::param_count`] values count.
+pub struct WithParams<'a, S>(pub &'a mut Envelope, pub &'a mut S);
 
 impl Envelope {
     #[inline]
@@ -90,13 +84,6 @@ impl Envelope {
         self.cid.is_none()
     }
 
-    /// For a second reading of the same message.
-    #[inline]
-    pub fn params<'a, S>(&self, sink: &'a mut S) -> Params<'a, S> {
-        let params_place = if self.param_count > 0 { self.params_place } else { usize::MAX };
-        Params { sink, params_place, level: 0, place: 0 }
-    }
-
     /// For the value of a member. A container is taken as null.
     #[inline]
     fn set_field(&mut self, scalar: Scalar) {
@@ -106,7 +93,7 @@ impl Envelope {
             Field::Method => {
                 self.method = if let Scalar::Text(it) = scalar { Some(Text::new(it)) } else { None }
             }
-            Field::Params => (self.param_count, self.params_place) = (0, self.place),
+            Field::Params => self.param_count = 0,
             Field::Other => {}
         }
     }
@@ -131,13 +118,14 @@ impl Sink for Envelope {
             _ => {}
         }
         self.level += 1;
-        self.level == 2 && self.field == Field::Params && container == Container::Array
+        let has_params = self.level == 2 && self.field == Field::Params && container == Container::Array;
+        self.is_in_params |= has_params;
+        has_params
     }
 
     #[inline]
     fn key(&mut self, key: &[u8]) {
         if self.level == 1 {
-            self.place += 1;
             self.field = match key {
                 b"lapps" => Field::Lapps,
                 b"method" => Field::Method,
@@ -154,52 +142,44 @@ impl Sink for Envelope {
     }
 
     #[inline]
-    fn close(&mut self, _: bool) {
+    fn close(&mut self, has_params: bool) {
+        self.is_in_params &= !has_params;
         self.level -= 1;
     }
 }
 
-impl<S> Params<'_, S> {
-    #[inline]
-    fn is_inside(&self) -> bool {
-        self.level >= 2 && self.place == self.params_place
-    }
-}
+impl<S: Sink> Sink for WithParams<'_, S> {
+    /// The sink's, inside a param.
+    type Open = Result<S::Open, bool>;
 
-impl<S: Sink> Sink for Params<'_, S> {
-    type Open = Option<S::Open>;
-
-    #[inline]
+    #[inline(always)]
     fn scalar(&mut self, scalar: Scalar) {
-        if self.is_inside() {
-            self.sink.scalar(scalar);
-        }
+        if self.0.is_in_params { self.1.scalar(scalar) } else { self.0.scalar(scalar) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn open(&mut self, container: Container) -> Self::Open {
-        let open = self.is_inside().then(|| self.sink.open(container));
-        self.level += 1;
-        open
+        if self.0.is_in_params { Ok(self.1.open(container)) } else { Err(self.0.open(container)) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self, key: &[u8]) {
-        if self.is_inside() {
-            self.sink.key(key);
-        } else if self.level == 1 {
-            self.place += 1;
+        if self.0.is_in_params { self.1.key(key) } else { self.0.key(key) }
+    }
+
+    #[inline(always)]
+    fn end_member(&mut self, open: &mut Self::Open) {
+        match open {
+            Ok(open) => self.1.end_member(open),
+            Err(has_params) => self.0.end_member(has_params),
         }
     }
 
-    #[inline]
-    fn end_member(&mut self, open: &mut Self::Open) {
-        open.iter_mut().for_each(|open| self.sink.end_member(open));
-    }
-
-    #[inline]
+    #[inline(always)]
     fn close(&mut self, open: Self::Open) {
-        self.level -= 1;
-        open.into_iter().for_each(|open| self.sink.close(open));
+        match open {
+            Ok(open) => self.1.close(open),
+            Err(has_params) => self.0.close(has_params),
+        }
     }
 }

@@ -1,25 +1,35 @@
 //! The calls that Lua waits for. Each has a ticket until its answer is given, or it is cancelled.
 
 use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
 use lapps_lua::app::{Answer, Event, EventKind, Reason, Ticket, Work, WorkResult};
 use lapps_net::{Mailbox, Waker};
+use lapps_outbound::local::{Call, Executor};
 use lapps_outbound::side::{self, Task};
 
 use super::step::Step;
-use crate::process::Platform;
 
 /// Lua reads a ticket as a signed number.
 const TICKET_MAX: Ticket = i32::MAX as Ticket;
 
 pub struct Answers {
     last_ticket: Ticket,
-    /// With the version that waits, and the work on the side thread if there is some.
-    awaited: HashMap<Ticket, (u32, Option<Task>)>,
+    /// With the version that waits.
+    awaited: HashMap<Ticket, (u32, Running)>,
+    databases: Executor<(Ticket, WorkResult)>,
     results: Results<WorkResult>,
     /// That of the last event, until its handler takes it.
     given: Option<(Ticket, Answer)>,
+}
+
+/// Dropping it cancels the work.
+#[derive(Default)]
+struct Running {
+    _on_side: Option<Task>,
+    _here: Option<Call>,
 }
 
 /// What work on the side thread has come to, on its way to one part of the worker.
@@ -29,34 +39,58 @@ pub struct Results<T> {
 }
 
 impl Answers {
-    pub fn new(waker: &Waker) -> Self {
-        Self { last_ticket: 0, awaited: HashMap::new(), results: Results::new(waker), given: None }
+    pub fn new(waker: &Waker) -> io::Result<Self> {
+        let (results, waker) = (Results::new(waker), waker.clone());
+        let databases = Executor::new(move || waker.wake())?;
+        Ok(Self { last_ticket: 0, awaited: HashMap::new(), databases, results, given: None })
     }
 
     /// For an answer that the worker itself will give.
     pub fn issue(&mut self, version: u32) -> Ticket {
-        self.issue_with(version, |_| None)
+        let ticket = self.next_ticket();
+        self.awaited.insert(ticket, (version, Running::default()));
+        ticket
     }
 
-    /// For a script's call to another server.
-    pub fn call(&mut self, version: u32, work: Work, platform: &dyn Platform) -> Ticket {
-        let mailbox = self.results.mailbox.clone();
-        self.issue_with(version, |ticket| {
-            platform.call(work, Box::new(move |it| mailbox.post([(ticket, it)])))
-        })
+    pub fn call_database(&mut self, version: u32, work: Work) -> Ticket {
+        let ticket = self.next_ticket();
+        let call = self.databases.start(async move { (ticket, work.await) });
+        self.awaited.insert(ticket, (version, Running { _here: Some(call), _on_side: None }));
+        ticket
     }
 
-    /// For work whose result another part must finish.
+    /// For a script's call on the side thread.
+    pub fn call(&mut self, version: u32, work: Work) -> Ticket {
+        self.start_for(version, self.results.mailbox.clone(), work)
+    }
+
+    /// For work on the side thread whose result another part must finish.
     pub fn start<T: Send + 'static>(
         &mut self,
         version: u32,
         results: &Results<T>,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Ticket {
-        let mailbox = results.mailbox.clone();
-        self.issue_with(version, |ticket| {
-            Some(side::spawn(async move { mailbox.post([(ticket, work.await)]) }))
-        })
+        self.start_for(version, results.mailbox.clone(), work)
+    }
+
+    /// When it has become readable, [`Self::note_database_events`] is due.
+    pub fn database_events(&self) -> BorrowedFd<'_> {
+        self.databases.as_fd()
+    }
+
+    pub fn note_database_events(&mut self) {
+        self.databases.note_events();
+    }
+
+    #[inline]
+    pub fn has_database_work(&self) -> bool {
+        self.databases.has_work()
+    }
+
+    pub fn step_databases(&mut self) -> Option<Step> {
+        let (ticket, result) = self.databases.step()?;
+        self.give(ticket, result.map_err(Reason::Text))
     }
 
     /// The version that still waits for this ticket.
@@ -101,13 +135,24 @@ impl Answers {
         self.given.take_if(|(given, _)| *given == ticket).map(|(_, answer)| answer)
     }
 
-    fn issue_with(&mut self, version: u32, start: impl FnOnce(Ticket) -> Option<Task>) -> Ticket {
+    fn start_for<T: Send + 'static>(
+        &mut self,
+        version: u32,
+        mailbox: Arc<Mailbox<(Ticket, T)>>,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Ticket {
+        let ticket = self.next_ticket();
+        let task = side::spawn(async move { mailbox.post([(ticket, work.await)]) });
+        self.awaited.insert(ticket, (version, Running { _on_side: Some(task), _here: None }));
+        ticket
+    }
+
+    fn next_ticket(&mut self) -> Ticket {
         // A call may outlast two billion others.
         self.last_ticket = self.last_ticket % TICKET_MAX + 1;
         while self.awaited.contains_key(&self.last_ticket) {
             self.last_ticket = self.last_ticket % TICKET_MAX + 1;
         }
-        self.awaited.insert(self.last_ticket, (version, start(self.last_ticket)));
         self.last_ticket
     }
 }

@@ -1,15 +1,18 @@
-//! Collects a large Lua heap in the background, and gives the memory back.
+//! Collects a Lua heap in the background if it is large or its worker is quiet, and gives the memory back.
 //!
 //! LuaJIT collects only while a script allocates, and only once the heap has doubled. So large garbage would stay for
 //! as long as the worker is quiet, and a heap near `memory_limit` would need a collection that stops everything.
 
 use std::time::{Duration, Instant};
 
-/// A smaller heap is left to LuaJIT.
+/// A smaller heap is left to LuaJIT while it is in use.
 const LARGE_HEAP_BYTES: usize = 32 << 20;
 
+/// A quiet heap is collected once it has grown by this much.
+const GROWTH_BYTES: usize = 512 << 10;
+
 /// Between two looks at a heap that is in use.
-const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A collection is followed by a rest that is this many times as long, so it takes a twentieth of the CPU at most.
 const REST_FACTOR: u32 = 20;
@@ -75,10 +78,12 @@ impl Collector {
         }
         self.next_look.replace(now + LOOK_INTERVAL)?;
         let (has_run, bytes) = (std::mem::take(&mut self.has_run), heap_bytes());
-        self.may_have_garbage = (self.may_have_garbage || has_run) && bytes >= LARGE_HEAP_BYTES;
+        let is_large = bytes >= LARGE_HEAP_BYTES;
+        self.may_have_garbage =
+            (self.may_have_garbage || has_run) && (is_large || bytes >= self.live_bytes + GROWTH_BYTES);
         let is_near_limit =
             bytes > self.memory_limit / 4 * 3 && bytes > self.live_bytes + self.memory_limit / 16;
-        if self.may_have_garbage && (now >= self.rest_ends || is_near_limit) {
+        if self.may_have_garbage && (is_large || !has_run) && (now >= self.rest_ends || is_near_limit) {
             (self.cycles_left, self.spent, self.may_have_garbage) = (CYCLES, Duration::ZERO, false);
             return Some(Task::Collect);
         }
@@ -126,8 +131,9 @@ mod tests {
     }
 
     #[test]
-    fn a_small_heap_only_has_its_memory_released_once_it_is_quiet() {
-        assert_eq!(tasks(1 << 20, 5, 60), [(5, Task::ReleaseMemory)]);
+    fn a_small_heap_is_left_alone_until_it_is_quiet() {
+        assert_eq!(tasks(100 << 10, 5, 60), [(5, Task::ReleaseMemory)]);
+        assert_eq!(tasks(1 << 20, 5, 60), [(5, Task::Collect), (6, Task::ReleaseMemory)]);
     }
 
     #[test]

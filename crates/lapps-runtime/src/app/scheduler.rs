@@ -15,7 +15,9 @@ pub enum Source {
     Network,
     /// Reloads, and the deadlines of versions.
     Versions,
-    /// Calls to other servers that have ended.
+    /// Calls to Postgres and Redis that can go on.
+    Databases,
+    /// Calls that have ended on the side thread.
     Answers,
     /// Sockets of `app.connect`.
     Upstreams,
@@ -43,9 +45,10 @@ pub struct Scheduler {
 
 impl Source {
     /// Answers and the disk come before the sockets that they free.
-    pub const TURN: [Self; 10] = [
+    pub const TURN: [Self; 11] = [
         Self::Network,
         Self::Versions,
+        Self::Databases,
         Self::Answers,
         Self::Upstreams,
         Self::Disk,

@@ -2,9 +2,8 @@
 
 use std::io;
 
-use lapps_lua::app::{Work, WorkResult};
+use lapps_lua::app::Work;
 use lapps_net::{Backend, Reactor, Waker};
-use lapps_outbound::side::{self, Task};
 
 use super::meters::Meters;
 use crate::error::Error;
@@ -16,9 +15,9 @@ pub trait Platform: Send + Sync + 'static {
     /// For the calling thread, which is one of `name`. Its clock is the only one that the worker reads.
     fn reactor(&self, waker: &Waker, name: &str) -> io::Result<Box<dyn Reactor>>;
 
-    /// Runs a script's call to another server. Dropping the task cancels the call.
-    fn call(&self, work: Work, reply: Box<dyn FnOnce(WorkResult) + Send>) -> Option<Task> {
-        Some(side::spawn(async move { reply(work.await) }))
+    /// What is to run for a script's call to a database.
+    fn database_call(&self, work: Work) -> Work {
+        work
     }
 
     /// Tells the operator of an error that the process outlives.

@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use lapps_lua::app::{Work, WorkResult};
 use lapps_net::{Backend, Moved, Reactor, Ready, Waker};
-use lapps_outbound::side::Task;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::io::Errno;
+use tokio::sync::oneshot;
 
 use crate::process::meters::Meters;
 use crate::{Error, Platform};
@@ -35,7 +35,7 @@ pub struct World {
     wire_of: HashMap<RawFd, usize>,
     threads: Vec<Thread>,
     /// Calls to other servers that are under way.
-    calls: Vec<Box<dyn FnOnce(WorkResult) + Send>>,
+    calls: Vec<oneshot::Sender<WorkResult>>,
 }
 
 /// One connection.
@@ -148,12 +148,12 @@ impl Platform for Network {
     }
 
     /// Most calls end before the worker can look, as they do when it is the slower side.
-    fn call(&self, _: Work, reply: Box<dyn FnOnce(WorkResult) + Send>) -> Option<Task> {
-        let mut world = self.world();
+    fn database_call(&self, _: Work) -> Work {
+        let (mut world, (reply, answer)) = (self.world(), oneshot::channel());
         world.elapsed += WORK_OF_A_CALL;
         world.calls.push(reply);
         let _ = world.random.u8(..10) > 0 && world.finish_any_call();
-        None
+        Box::pin(async { answer.await.unwrap() })
     }
 
     /// Peers check the close code that an error gives.
@@ -166,7 +166,7 @@ impl World {
     /// Returns false if none is under way.
     pub fn finish_any_call(&mut self) -> bool {
         let chosen = self.random.choice(0..self.calls.len());
-        chosen.map(|index| self.calls.swap_remove(index)(Ok("PONG".into()))).is_some()
+        chosen.map(|index| self.calls.swap_remove(index).send(Ok("PONG".into()))).is_some()
     }
 
     /// Moves the clock on to the next time at which a thread wakes. Returns false if none is that near.
@@ -308,6 +308,10 @@ impl Reactor for SimulatedReactor {
 
     fn await_writable(&mut self, slot: u32) {
         self.network.world().socket(self.thread, slot).awaits_writable = true;
+    }
+
+    fn watch(&mut self, _: BorrowedFd) -> io::Result<()> {
+        Ok(())
     }
 
     fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {

@@ -4,12 +4,19 @@
 
 use crate::app::harness::*;
 
-on_both_reactors!(echo_is_compiled, http_is_compiled, rpc_is_compiled, a_service_s_echo_is_compiled);
+on_both_reactors!(
+    echo_is_compiled,
+    decoded_messages_and_views_are_compiled,
+    http_is_compiled,
+    rpc_is_compiled,
+    a_service_s_echo_is_compiled
+);
 
 const SOURCE: &str = "
     local function hello(req) return 'Hello ' .. req.params.name end
     local function add(conn, a, b) return a + b end
     app.ws('/echo', echo) app.get('/hello/:name', hello) app.rpc('/api', {methods = {add = add}})
+    app.ws('/json', {receive = 'json', message = echo}) app.ws('/view', {receive = 'view', message = echo})
     handlers = {[echo] = true, [hello] = true, [add] = true}";
 
 const SERVICE: &str = "
@@ -57,6 +64,14 @@ fn echo_is_compiled(io: Io) {
     let server = application(io);
     let mut client = server.connect("/echo");
     assert_compiled(0, |code| server.evaluate(code), || client.assert_served());
+}
+
+fn decoded_messages_and_views_are_compiled(io: Io) {
+    for path in ["/json", "/view"] {
+        let server = application(io);
+        let mut client = server.connect(path);
+        assert_compiled(0, |code| server.evaluate(code), || client.echo(&Frame::text("[1]")));
+    }
 }
 
 fn http_is_compiled(io: Io) {

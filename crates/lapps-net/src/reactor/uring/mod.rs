@@ -24,12 +24,13 @@ const SMALL_READS_TO_CALM: u8 = 8;
 /// By then a socket is likely to repay the cost.
 const READS_TO_REGISTER: u8 = 16;
 
-// A tag is an operation, a generation of 32 bits and a slot of 24.
+// A tag is an operation, a generation of 32 bits and a slot of 24. That of `WATCHED` has its descriptor.
 const RECEIVE: u64 = 0;
 const POLL_READABLE: u64 = 1 << 56;
 const POLL_WRITABLE: u64 = 2 << 56;
 const WAKER: u64 = 3 << 56;
-const OPERATION: u64 = 3 << 56;
+const WATCHED: u64 = 4 << 56;
+const OPERATION: u64 = 7 << 56;
 
 /// The operation that is reading for a socket. A new one starts only after the last completion of the old one has
 /// been handled, which keeps the bytes in order.
@@ -124,6 +125,12 @@ impl Uring {
             }
             return Some(Ready::Woken);
         }
+        if operation == WATCHED {
+            if !completion.more {
+                self.ring.poll(completion.tag as RawFd, libc::POLLIN, true, completion.tag);
+            }
+            return Some(Ready::Watched);
+        }
         let socket = &mut self.sockets[slot as usize];
         if completion.tag != socket.tag(slot, operation) {
             completion.buffer.inspect(|buffer| self.ring.pool.empty_into(*buffer, &mut []));
@@ -187,6 +194,12 @@ impl Reactor for Uring {
         if !std::mem::replace(&mut socket.awaits_writable, true) {
             self.unwritable.push((slot, socket.generation));
         }
+    }
+
+    fn watch(&mut self, descriptor: BorrowedFd) -> io::Result<()> {
+        let number = descriptor.as_raw_fd();
+        self.ring.poll(number, libc::POLLIN, true, WATCHED | number as u64);
+        Ok(())
     }
 
     fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {

@@ -16,6 +16,7 @@ use crate::reactor::Moved;
 
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 2048;
+const CALLS_WHEN_BUSY_MAX: usize = 50;
 
 /// Marks the tag of a send, whose low bits are its place in the batch. Callers' tags stay below it.
 const SEND: u64 = 1 << 63;
@@ -43,6 +44,7 @@ impl Ring {
         let ring = IoUring::builder()
             .setup_single_issuer()
             .setup_defer_taskrun()
+            .setup_taskrun_flag()
             .setup_submit_all()
             .setup_cqsize(COMPLETIONS)
             .dontfork()
@@ -107,6 +109,7 @@ impl Ring {
 
     /// Submits what is queued, and waits for a completion.
     pub fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        let is_busy = timeout == Some(Duration::ZERO);
         let timeout = if self.completions.is_empty() { timeout } else { Some(Duration::ZERO) };
         let timespec = timeout.map(Timespec::from);
         let args =
@@ -121,6 +124,18 @@ impl Ring {
             Err(error) if !is_passing(&error) => return Err(error),
             _ => self.reap(&mut []),
         };
+        // Since Linux 6.13 one call receives for 20 sockets. A busy thread's turns are too long for so few.
+        for _ in 0..if is_busy { CALLS_WHEN_BUSY_MAX } else { 0 } {
+            if !self.ring.submission().taskrun() {
+                break;
+            }
+            let _ = self.ring.submitter().submit_with_args_and_flags(
+                0,
+                &SubmitArgs::new(),
+                EnterFlags::GETEVENTS,
+            );
+            self.reap(&mut []);
+        }
         Ok(())
     }
 

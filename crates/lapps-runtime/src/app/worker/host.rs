@@ -73,7 +73,11 @@ impl app::Runtime for Worker {
     }
 
     fn start(&mut self, work: Work) -> Ticket {
-        self.answers.call(self.entered.version, work, &*self.io.process.platform)
+        self.answers.call(self.entered.version, work)
+    }
+
+    fn start_here(&mut self, work: Work) -> Ticket {
+        self.answers.call_database(self.entered.version, self.io.process.platform.database_call(work))
     }
 
     fn cancel(&mut self, ticket: Ticket) {

@@ -84,6 +84,10 @@ impl Worker {
         let (settings, waker) = (application.settings(), link.waker());
         let mut io = EventLoop::new(process, link, &settings.name, Role::Application)?;
         io.serve_http(settings.endpoint.idle_timeout, settings.is_alone);
+        let answers =
+            Answers::new(waker).and_then(|it| io.connections.watch(it.database_events()).map(|()| it));
+        let answers = answers
+            .map_err(|it| Error::new(&settings.name, Cause::NoReactor(process.platform.backend(), it)))?;
         let (namespace, now) = (process.namespace(&settings.name), io.now());
         Ok(Self {
             io,
@@ -93,7 +97,7 @@ impl Worker {
             sockets: Sockets::new(namespace.id_prefix, link.number()),
             upstreams: Upstreams::new(waker),
             topics: Topics::new(namespace.clone(), process, link),
-            answers: Answers::new(waker),
+            answers,
             departed: Departed::default(),
             collector: Collector::new(settings.script.memory_limit, now),
             shutdown: None,
@@ -263,6 +267,7 @@ impl Worker {
         match source {
             Source::Network => true,
             Source::Versions => self.versions.need_tending(),
+            Source::Databases => self.answers.has_database_work(),
             Source::Answers => self.answers.has_work(),
             Source::Upstreams => self.upstreams.has_work(),
             Source::Disk => self.requests.has_reads(),
@@ -296,6 +301,7 @@ impl Worker {
                 }
                 None
             }
+            Source::Databases => self.answers.step_databases(),
             Source::Answers => self.answers.step(),
             Source::Upstreams => self.upstreams.step(&mut self.io, &mut self.answers),
             Source::Disk => self.requests.take_read(&mut self.io, &self.versions).and_then(|it| self.act(it)),
@@ -402,6 +408,7 @@ impl Worker {
                 self.upstreams.drop_backlog(connections, id);
             }
             NetEvent::Woken => self.collect(),
+            NetEvent::Watched => self.answers.note_database_events(),
         }
         None
     }
@@ -470,6 +477,7 @@ impl Worker {
         }
         let now = self.now();
         let queues = [
+            Source::Databases,
             Source::Answers,
             Source::Upstreams,
             Source::Disk,

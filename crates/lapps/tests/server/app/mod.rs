@@ -12,6 +12,7 @@ mod http;
 mod installed;
 mod loading;
 mod methods;
+mod receive;
 mod reload;
 mod sockets;
 mod streams;

@@ -138,12 +138,15 @@ end
 app.ws("/plain", { protocols = { "plain" } })
 
 app.ws("/agreement/:when", {
+  receive = "view",
   auth = function(req)
     req.user = { id = "anybody" }
     note_object("req", "Request", req, "PARTS")
     return req.user
   end,
-  message = function(conn, address)
+  message = function(conn, data)
+    local address = tostring(data)
+    note("view:", { byte = data.byte, sub = data.sub, pointer = data.pointer })
     check_options("HistoryOptions", function(options) conn:subscribe("name", options) end)
     conn.state.is_used = true
     note_object("conn", "Conn", conn, "DESCRIBED")

@@ -13,7 +13,17 @@ local function named(prefix, ...)
   end
 end
 
-local conns = {}
+local conns, kept_view = {}, nil
+app.ws("/view", {
+  receive = "view",
+  message = function(conn, data)
+    kept_view = data
+    try("view:byte", data.byte, { data, 1 })
+    try("view:sub", data.sub, { data, 1, 2 })
+    try("view:pointer", data.pointer, { data })
+    conn:send("tried")
+  end,
+})
 app.ws("/echo", function(conn, data, kind) conn:send(data, kind) end)
 for _, kind in ipairs({ "ws", "rpc" }) do
   app[kind]("/kept/" .. kind .. "/:name", {
@@ -34,7 +44,7 @@ local function declarations()
   try("app.get", get_with, { make = named("/", {}), options = "auth origins max_body" })
   try("app.static", app.static, { make = named("/", "public", {}), options = "cache_control origins" })
   local of_sockets = "auth open close origins protocols compress max_message max_buffered rate idle_timeout"
-  try("app.ws", app.ws, { make = named("/", {}), options = of_sockets .. " message" })
+  try("app.ws", app.ws, { make = named("/", {}), options = of_sockets .. " message receive" })
   try("app.rpc", app.rpc, { make = named("/", {}), options = of_sockets .. " methods" })
   try("app.topic", app.topic, { make = named("topic", {}), options = "allow history expire presence delivery" })
   local function rest()
@@ -119,7 +129,7 @@ end
 
 app.post("/sweep", function(req)
   sweep.directly = app.spawn
-  sweep.add(req, app.null, app.shared, conns["ws closed"], conns["rpc closed"])
+  sweep.add(req, kept_view, app.null, app.shared, conns["ws closed"], conns["rpc closed"])
   try("req:json", req.json, { req })
   try("req:form", req.form, { req })
   values()

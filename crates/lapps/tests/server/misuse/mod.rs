@@ -56,6 +56,7 @@ fn an_application_cannot_crash_the_server(io: Io) {
         server.connect(&format!("/kept/{kind}/open"))
     });
 
+    assert_eq!(server.connect("/view").say("some bytes"), "tried");
     let request =
         format!("POST /sweep HTTP/1.1\r\nHost: {}\r\nContent-Length: 2\r\n\r\n{{}}", server.address);
     assert_covers(&server.dial().ask(request).is(200).text(), |file| file == "lapps.lua");

@@ -104,7 +104,7 @@ fn no_stream_holds_it_up(io: Io) {
     begin_stop(&mut server, 1001);
     create(&server, "late");
     late.reply_head().is(200);
-    [early, late].map(|mut client| client.read_to_end());
+    [early, late].into_iter().for_each(|mut client| _ = client.read_to_end());
     server.expect_exit(0);
     assert!(!server.stderr().contains("are ended"));
 }

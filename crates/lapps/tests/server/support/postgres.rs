@@ -79,6 +79,24 @@ impl Postgres {
         self.restart();
     }
 
+    /// PgBouncer, which gives each transaction any of its two sessions. Gives its URL too.
+    pub fn start_pooler(&self) -> (Process, String) {
+        let (address, folder, port) = (private_address(1), self.folder.path().display(), self.address.port());
+        let settings = format!(
+            "[databases]\npostgres = host={folder} port={port} user=postgres\n[pgbouncer]\nlisten_addr = {}\n\
+             listen_port = {}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n\
+             default_pool_size = 2\nserver_round_robin = 1\n",
+            address.ip(),
+            address.port()
+        );
+        self.write("pooler.ini", &settings);
+        let mut command = self.as_owner(Command::new("pgbouncer"));
+        let pooler =
+            Process::spawn(command.arg("pooler.ini").envs(env::var_os("PATH").map(|it| ("PATH", it))));
+        pooler.wait_for_stderr("process up");
+        (pooler, format!("postgres://postgres@{address}/postgres"))
+    }
+
     /// What psql prints, with `|` between columns.
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
@@ -100,7 +118,10 @@ impl Postgres {
     }
 
     fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(programs().join(program));
+        self.as_owner(Command::new(programs().join(program)))
+    }
+
+    fn as_owner(&self, mut command: Command) -> Command {
         command.env_clear().current_dir(&self.folder).env("PGCLIENTENCODING", "UTF8");
         if rustix::process::geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);

@@ -6,6 +6,7 @@ mod jwt;
 mod postgres;
 mod postgres_pool;
 mod redis;
+mod round_trips;
 mod tokens;
 mod upstream;
 

@@ -1,0 +1,47 @@
+//! The messages that run a statement, with results as text. After an error, the output is fit only to be dropped.
+
+use bytes::{BufMut, BytesMut};
+use postgres_protocol::message::frontend;
+use postgres_protocol::{IsNull, Oid};
+
+use super::encode;
+use super::known::Known;
+use super::statement::Statement;
+
+const TOO_LARGE: &str = "the parameters are too many or too large";
+
+/// Has the server say which types it infers.
+pub fn parse_unnamed(statement: &Statement, declared: &[Oid], output: &mut BytesMut) -> Result<(), String> {
+    frontend::parse("", &statement.sql, declared.iter().copied(), output).or(Err(TOO_LARGE))?;
+    Ok(frontend::describe(b'S', "", output).or(Err(TOO_LARGE))?)
+}
+
+/// It replaces any statement of that name.
+pub fn parse_named(statement: &Statement, known: &Known, output: &mut BytesMut) -> Result<(), String> {
+    frontend::close(b'S', &known.name, output).or(Err(TOO_LARGE))?;
+    let types = known.parameters.iter().map(|(oid, _)| *oid);
+    Ok(frontend::parse(&known.name, &statement.sql, types, output).or(Err(TOO_LARGE))?)
+}
+
+/// Outside a transaction it makes one of its own. `name` is empty for the unnamed statement.
+pub fn run(statement: &Statement, known: &Known, name: &str, output: &mut BytesMut) -> Result<(), String> {
+    let (values, types) = (&statement.parameters, &known.parameters);
+    if values.len() != types.len() {
+        return Err(format!("the statement takes {} parameters, not {}", types.len(), values.len()));
+    }
+    let encoded = values.iter().zip(types).enumerate().map(|(index, (value, &(_, kind)))| {
+        encode::parameter(value, kind).map_err(|reason| format!("${}: {reason}", index + 1))
+    });
+    let encoded = encoded.collect::<Result<Vec<_>, _>>()?;
+    let formats = types.iter().map(|(_, kind)| i16::from(kind.is_sent_as_binary()));
+    let write = |bytes: &Option<_>, output: &mut BytesMut| {
+        Ok(bytes.as_deref().map(|bytes| output.put_slice(bytes)).map_or(IsNull::Yes, |()| IsNull::No))
+    };
+    frontend::bind("", name, formats, &encoded, write, [], output)
+        .ok()
+        .and_then(|()| frontend::describe(b'P', "", output).ok())
+        .and_then(|()| frontend::execute("", 0, output).ok())
+        .ok_or(TOO_LARGE)?;
+    frontend::sync(output);
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Sends the commands that a worker's handlers give in one turn together, on one connection.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
+
+use super::commands::{Command, Manner};
+use super::connection::{Connection, Reply};
+use super::server::Redis;
+use crate::gate::Waiter;
+use crate::pool::Place;
+use crate::{local, values};
+
+/// What is past either goes on another connection.
+const BATCH_COMMANDS_MAX: usize = 512;
+const BATCH_BYTES_MAX: usize = 256 << 10;
+
+/// For one thread, whose [`local::Executor`] runs its calls.
+pub struct Pipeline {
+    redis: Arc<Redis>,
+    /// While there are any, one helper waits for a connection.
+    queue: Mutex<VecDeque<Queued>>,
+}
+
+struct Queued {
+    bytes: Vec<u8>,
+    caller: oneshot::Sender<Reply>,
+    _waiter: Waiter,
+}
+
+impl Pipeline {
+    pub fn new(redis: Arc<Redis>) -> Arc<Self> {
+        Arc::new(Self { redis, queue: Mutex::default() })
+    }
+
+    /// A command is never sent twice, as the first may have taken effect.
+    pub async fn call(self: Arc<Self>, Command { bytes, manner }: Command) -> Reply {
+        if let Manner::Blocking(patience) = manner {
+            return self.redis.call_blocking(&bytes, patience).await;
+        }
+        let _waiter = self.redis.prompt.admit_waiter().map_err(|refusal| refusal.to_string())?;
+        let (caller, reply) = oneshot::channel();
+        self.enqueue(Queued { bytes, caller, _waiter });
+        let reply = timeout_at(self.deadline(), reply).await.ok().and_then(Result::ok);
+        reply.unwrap_or_else(|| Err(values::late(self.redis.timeout)))
+    }
+
+    fn enqueue(self: &Arc<Self>, command: Queued) {
+        let mut queue = self.queue.lock();
+        if queue.is_empty() {
+            local::start_helper(self.clone().send_batch());
+        }
+        queue.push_back(command);
+    }
+
+    /// Each caller keeps its own time, and has stopped listening by the end of this one.
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.redis.timeout
+    }
+
+    async fn send_batch(self: Arc<Self>) {
+        let place = self.redis.prompt.enter_admitted(self.deadline()).await.ok();
+        let (commands, callers) = self.take_batch(place.is_some());
+        let (Some(place), false) = (place, callers.is_empty()) else { return };
+        let mut callers = callers.into_iter();
+        let exchange = self.exchange(place, &commands, &mut callers);
+        if let Ok(Err(reason)) = timeout_at(self.deadline(), exchange).await {
+            callers.for_each(|caller| _ = caller.send(Err(reason.clone())));
+        }
+    }
+
+    /// A command whose caller has gone is not sent. Another helper is started for what is left.
+    fn take_batch(self: &Arc<Self>, has_place: bool) -> (Vec<u8>, Vec<oneshot::Sender<Reply>>) {
+        let (mut queue, mut commands, mut callers) = (self.queue.lock(), Vec::new(), Vec::new());
+        while let Some(next) = queue.pop_front() {
+            if next.caller.is_closed() {
+                continue;
+            } else if !has_place || callers.len() == BATCH_COMMANDS_MAX || commands.len() >= BATCH_BYTES_MAX {
+                queue.push_front(next);
+                break;
+            }
+            commands.extend_from_slice(&next.bytes);
+            callers.push(next.caller);
+        }
+        if !queue.is_empty() {
+            local::start_helper(self.clone().send_batch());
+        }
+        (commands, callers)
+    }
+
+    async fn exchange(
+        &self,
+        place: Place<Connection>,
+        commands: &[u8],
+        callers: &mut std::vec::IntoIter<oneshot::Sender<Reply>>,
+    ) -> Result<(), String> {
+        let mut lease = self.redis.lease(place).await?;
+        lease.send(commands, callers.len()).await?;
+        while callers.len() > 0 {
+            let reply = lease.receive(self.redis.reply_bytes_max).await?;
+            callers.next().map(|caller| caller.send(reply));
+        }
+        Ok(())
+    }
+}
