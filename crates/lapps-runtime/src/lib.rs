@@ -22,6 +22,7 @@ pub use io::serve_handshakes;
 pub use launch::{Launch, Runtime};
 pub use poller::{Poll, WatchedFiles, keep_polling};
 pub use process::{
-    Arrival, Balancer, Link, Mail, Peer, Platform, Process, Route, RouteTable, Stop, acl, meters, proxies,
+    Accept, Arrival, Balancer, Link, Mail, Peer, Platform, Process, Route, RouteTable, Stop, acl, meters,
+    proxies,
 };
 pub use settings::{ClientSettings, Endpoint, Settings};

@@ -87,7 +87,7 @@ impl<'a> Client<'a> {
                     | Event::Uploaded(..)
                     | Event::Writable(_)
                     | Event::BacklogOverBudget(_)
-                    | Event::Watched => {
+                    | Event::Watched(_) => {
                         unreachable!("only a server gets requests")
                     }
                 }

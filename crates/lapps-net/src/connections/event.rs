@@ -23,8 +23,8 @@ pub enum Event {
     BacklogOverBudget(Id),
     /// The `Waker` was used.
     Woken,
-    /// The descriptor of `Connections::watch` has become readable.
-    Watched,
+    /// The descriptor that `Connections::watch` was given with this mark has become readable.
+    Watched(u8),
 }
 
 /// The connection has closed, or there never was one with that id.

@@ -164,7 +164,7 @@ impl<T> Connections<T> {
                 }
                 Some(Ready::Writable(slot)) => self.unblock(slot),
                 Some(Ready::Woken) => return Some(Event::Woken),
-                Some(Ready::Watched) => return Some(Event::Watched),
+                Some(Ready::Watched(mark)) => return Some(Event::Watched(mark)),
                 None if self.resume_next() => {}
                 // Deadlines come last, so that whatever the peers have sent counts first.
                 None => match self.timers.pop_due(self.clock.now_ms()) {
@@ -259,8 +259,8 @@ impl<T> Connections<T> {
     }
 
     /// Asks for [`Event::Watched`]. The descriptor must stay open as long as this waits.
-    pub fn watch(&mut self, descriptor: std::os::fd::BorrowedFd) -> io::Result<()> {
-        self.reactor.watch(descriptor)
+    pub fn watch(&mut self, descriptor: std::os::fd::BorrowedFd, mark: u8) -> io::Result<()> {
+        self.reactor.watch(descriptor, mark)
     }
 
     /// How many hold buffers. It looks at each, so it is for tests.

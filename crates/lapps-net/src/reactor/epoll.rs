@@ -13,7 +13,8 @@ use crate::Waker;
 
 const EVENTS_PER_TURN: usize = 1024;
 const WAKER: Token = Token(usize::MAX);
-const WATCHED: Token = Token(usize::MAX - 1);
+/// With a mark as its low byte. No socket has such a slot.
+const WATCHED: usize = 1 << 31;
 
 #[derive(Default)]
 struct Socket {
@@ -96,8 +97,12 @@ impl Reactor for Epoll {
         self.sockets[slot as usize].awaits_writable = true;
     }
 
-    fn watch(&mut self, descriptor: BorrowedFd) -> io::Result<()> {
-        self.poll.registry().register(&mut SourceFd(&descriptor.as_raw_fd()), WATCHED, Interest::READABLE)
+    fn watch(&mut self, descriptor: BorrowedFd, mark: u8) -> io::Result<()> {
+        self.poll.registry().register(
+            &mut SourceFd(&descriptor.as_raw_fd()),
+            Token(WATCHED | usize::from(mark)),
+            Interest::READABLE,
+        )
     }
 
     fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
@@ -107,8 +112,13 @@ impl Reactor for Epoll {
             _ => {}
         }
         for event in &self.events {
-            if let token @ (WAKER | WATCHED) = event.token() {
-                self.ready.push_back((if token == WAKER { Ready::Woken } else { Ready::Watched }, 0));
+            if let token = event.token()
+                && token.0 & WATCHED != 0
+            {
+                self.ready.push_back((
+                    if token == WAKER { Ready::Woken } else { Ready::Watched(token.0 as u8) },
+                    0,
+                ));
                 continue;
             }
             let (slot, generation) = (event.token().0 as u32, (event.token().0 >> 32) as u32);

@@ -26,8 +26,8 @@ pub enum Ready {
     Readable(u32),
     Writable(u32),
     Woken,
-    /// The descriptor of [`Reactor::watch`] has become readable.
-    Watched,
+    /// The descriptor with this mark has become readable.
+    Watched(u8),
 }
 
 /// How many bytes a read or a send moved.
@@ -52,8 +52,8 @@ pub trait Reactor {
     /// Asks for one [`Ready::Writable`], after a send that fell short.
     fn await_writable(&mut self, slot: u32);
 
-    /// For one descriptor that is no socket, and that the caller reads. It must stay open as long as the reactor waits.
-    fn watch(&mut self, descriptor: BorrowedFd) -> io::Result<()>;
+    /// For a descriptor that is no socket, and that the caller reads. It must stay open as long as the reactor waits.
+    fn watch(&mut self, descriptor: BorrowedFd, mark: u8) -> io::Result<()>;
 
     /// Begins a turn.
     fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()>;

@@ -118,6 +118,9 @@ impl Pipeline {
 async fn answer_all(lease: &mut Lease<Connection>, known: &Known, batch: Vec<Queued>) -> bool {
     let (mut rest, mut has_succeeded) = (VecDeque::from(batch), true);
     let mut patience = pin!(sleep(PATIENCE));
+    // Given together, they cost the worker fewer turns and writes.
+    let mut answers = Vec::with_capacity(rest.len());
+    let give = |(caller, answer): (oneshot::Sender<_>, _)| _ = caller.send(answer);
     while let Some(Queued { call, caller }) = rest.pop_front().filter(|_| lease.is_between_answers()) {
         let outcome = {
             let mut receiving = pin!(lease.receive_named(&call.statement, known));
@@ -125,6 +128,7 @@ async fn answer_all(lease: &mut Lease<Connection>, known: &Known, batch: Vec<Que
                 Either::Left((outcome, _)) => outcome,
                 Either::Right(_) => {
                     rest.clear();
+                    answers.drain(..).for_each(give);
                     receiving.await
                 }
             }
@@ -132,11 +136,12 @@ async fn answer_all(lease: &mut Lease<Connection>, known: &Known, batch: Vec<Que
         has_succeeded &= matches!(outcome, Ok(Some(_)));
         match outcome {
             Ok(Some(outcome)) if lease.is_ready() || lease.knows_types_of(&outcome) => {
-                _ = caller.send(lease.answer(&call.statement, outcome).await);
+                answers.push((caller, lease.answer(&call.statement, outcome).await));
             }
-            Err(failed) if !failed.has_not_run => _ = caller.send(Err(failed.error)),
+            Err(failed) if !failed.has_not_run => answers.push((caller, Err(failed.error))),
             _ => {}
         }
     }
+    answers.into_iter().for_each(give);
     has_succeeded
 }

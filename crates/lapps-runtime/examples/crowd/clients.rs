@@ -91,7 +91,7 @@ impl Reactor for Clients {
 
     fn await_writable(&mut self, _: u32) {}
 
-    fn watch(&mut self, _: BorrowedFd) -> io::Result<()> {
+    fn watch(&mut self, _: BorrowedFd, _: u8) -> io::Result<()> {
         Ok(())
     }
 

@@ -15,6 +15,9 @@ use super::step::Step;
 /// Lua reads a ticket as a signed number.
 const TICKET_MAX: Ticket = i32::MAX as Ticket;
 
+/// The mark of [`Answers::database_events`] among the descriptors that the worker watches.
+pub const WATCHED: u8 = 0;
+
 pub struct Answers {
     last_ticket: Ticket,
     /// With the version that waits.

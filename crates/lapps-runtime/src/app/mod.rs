@@ -13,6 +13,7 @@ mod disk;
 mod driver;
 mod exchanges;
 mod latest;
+mod listener;
 mod news_queue;
 mod reload;
 mod replay;

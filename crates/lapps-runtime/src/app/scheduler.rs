@@ -13,6 +13,8 @@ const SHARE: Duration = Duration::from_millis(2);
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Source {
     Network,
+    /// New clients, for a worker that accepts them itself.
+    Listener,
     /// Reloads, and the deadlines of versions.
     Versions,
     /// Calls to Postgres and Redis that can go on.
@@ -45,8 +47,9 @@ pub struct Scheduler {
 
 impl Source {
     /// Answers and the disk come before the sockets that they free.
-    pub const TURN: [Self; 11] = [
+    pub const TURN: [Self; 12] = [
         Self::Network,
+        Self::Listener,
         Self::Versions,
         Self::Databases,
         Self::Answers,

@@ -5,6 +5,14 @@
 
 use std::time::Instant;
 
+use tracing::warn;
+
+use super::answers::Answers;
+use super::requests::Requests;
+use super::sockets::Sockets;
+use super::upstreams::Upstreams;
+use super::versions::Versions;
+use crate::io::EventLoop;
 use crate::process::Stop;
 
 pub struct Shutdown {
@@ -20,14 +28,23 @@ enum Phase {
     Connections,
 }
 
+/// Those of the worker that a stop ends.
+pub struct Parts<'a> {
+    pub io: &'a mut EventLoop,
+    pub versions: &'a mut Versions,
+    pub requests: &'a mut Requests,
+    pub sockets: &'a mut Sockets,
+    pub upstreams: &'a mut Upstreams,
+    pub answers: &'a Answers,
+}
+
 /// What the worker still has.
-#[derive(Default, Clone, Copy)]
-pub struct Remaining {
-    pub clients: bool,
+struct Remaining {
+    clients: bool,
     /// That may yet finish.
-    pub jobs: bool,
+    jobs: bool,
     /// Of any kind, or events that their ends have caused.
-    pub connections: bool,
+    connections: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -45,15 +62,49 @@ impl Shutdown {
         Self { order, phase: Phase::Clients, has_dropped_peers: false }
     }
 
-    pub fn close_code(&self) -> u16 {
-        self.order.code
+    /// Carries out the next task, if one is due.
+    pub fn step(
+        &mut self,
+        Parts { io, versions, requests, sockets, upstreams, answers }: Parts,
+    ) -> Option<Task> {
+        io.connections.flush();
+        let (now, connections) = (io.now(), &mut io.connections);
+        let may_hear = answers.are_awaited() || upstreams.live_count() > 0 || upstreams.has_work();
+        let jobs = versions.may_run_before(self.order.cut_work_at, may_hear);
+        let has_events = sockets.has_urgent() || sockets.has_ready();
+        let clients = connections.unfinished() > upstreams.live_count()
+            || versions.socket_count() > 0 && (jobs || has_events);
+        let task = self.next_task(
+            now,
+            Remaining { clients, jobs, connections: !connections.is_finished() || has_events },
+        )?;
+        match task {
+            Task::DropPeers => {
+                let closing = connections.ids().into_iter().filter(|&id| connections.is_closing(id));
+                Vec::from_iter(closing).into_iter().for_each(|id| connections.abort(id));
+            }
+            Task::EndTimersAndTasks => versions.end(),
+            Task::CloseTheRest => {
+                upstreams.leave_all(connections);
+                sockets
+                    .ids()
+                    .into_iter()
+                    .for_each(|id| _ = sockets.close(connections, id, self.order.code, ""));
+                requests.exchanges().fail_all(io, 503, |_| true);
+            }
+            Task::End => {
+                if let (jobs @ 1.., name) = (versions.job_count(), io.name()) {
+                    warn!(
+                        "handlers and jobs of `{name}` were still waiting at its stop, and are ended: {jobs}\n\
+                         help: let them finish sooner, or raise `shutdown_timeout`"
+                    );
+                }
+            }
+        }
+        Some(task)
     }
 
-    pub fn work_deadline(&self) -> Instant {
-        self.order.cut_work_at
-    }
-
-    pub fn next_task(&mut self, now: Instant, remaining: Remaining) -> Option<Task> {
+    fn next_task(&mut self, now: Instant, remaining: Remaining) -> Option<Task> {
         if !self.has_dropped_peers && now >= self.order.drop_peers_at {
             self.has_dropped_peers = true;
             return Some(Task::DropPeers);

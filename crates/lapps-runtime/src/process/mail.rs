@@ -1,9 +1,9 @@
 //! What threads send to a worker.
 
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lapps_hub::Members;
 use lapps_net::{Id, Parcel, Rules};
@@ -20,6 +20,8 @@ pub enum Mail {
     News(Members, Arc<EncodedNews>),
     /// Close this share of the open WebSockets, for a drain.
     Shed(f64),
+    /// For an application's worker that is to accept connections itself.
+    Listen(Box<dyn Accept>),
     Stop(Stop),
 }
 
@@ -29,6 +31,19 @@ pub enum Arrival {
     Upgraded(Box<Parcel<Peer>>, Arc<Rules>),
     /// With a request for an application.
     Requested(Box<Parcel<Peer>>),
+}
+
+/// The server's ports.
+pub trait Accept: Send {
+    /// It becomes readable when clients wait.
+    fn descriptor(&self) -> BorrowedFd<'_>;
+
+    /// Accepts some of the clients. Those for the worker with this number go to `keep`, and the others are posted.
+    /// Says when to call again, if more may wait.
+    fn accept(&mut self, worker: usize, keep: &mut dyn FnMut(Arrival)) -> Option<Duration>;
+
+    /// The descriptor stays open.
+    fn close_ports(&mut self);
 }
 
 /// What the server keeps with each connection.
@@ -59,7 +74,7 @@ impl Mail {
             Self::Send(_, _, payload) => payload.len(),
             Self::Close(_, _, reason) => reason.len(),
             Self::News(members, news) => members.len() + news.bytes(),
-            Self::Arrival(_) | Self::Shed(_) | Self::Stop(_) => return None,
+            Self::Arrival(_) | Self::Shed(_) | Self::Listen(_) | Self::Stop(_) => return None,
         };
         Some(size_of::<Self>() + bytes)
     }

@@ -18,7 +18,7 @@ mod shared;
 pub use balancer::Balancer;
 pub use capacity::Admission;
 pub use link::{CATCH_UP_INTERVAL, Link, load_of};
-pub use mail::{Arrival, Mail, Peer, Stop};
+pub use mail::{Accept, Arrival, Mail, Peer, Stop};
 pub use platform::Platform;
 pub use routes::{ApplicationId, Route, RouteTable, socket_rules};
 pub use shared::{Namespace, Process};

@@ -126,6 +126,8 @@ impl Worker {
                     let _ = self.io.connections.close(id, close::SERVICE_RESTART, "");
                 }
             }
+            // A service gets its connections from the shared workers.
+            Mail::Listen(_) => {}
             Mail::Stop(order) => {
                 connections.ids().into_iter().for_each(|id| _ = connections.close(id, order.code, ""));
                 self.io.begin_stop(order.drop_peers_at);

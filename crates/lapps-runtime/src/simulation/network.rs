@@ -310,7 +310,7 @@ impl Reactor for SimulatedReactor {
         self.network.world().socket(self.thread, slot).awaits_writable = true;
     }
 
-    fn watch(&mut self, _: BorrowedFd) -> io::Result<()> {
+    fn watch(&mut self, _: BorrowedFd, _: u8) -> io::Result<()> {
         Ok(())
     }
 

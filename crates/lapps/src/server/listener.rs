@@ -1,13 +1,13 @@
-//! The threads that accept connections, apply the server's ACL and limit, and pass them to the shared workers.
+//! Accepts connections, applies the server's ACL and limit, and passes them to the workers.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use lapps_runtime::{Arrival, Balancer, Mail, Peer, Process};
+use lapps_runtime::{Accept, Arrival, Balancer, Mail, Peer, Process};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use parking_lot::Mutex;
@@ -28,31 +28,36 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// A port's share of one pass.
 const ACCEPTS_MAX: usize = 64;
 
+/// A thread for an acceptor.
 pub struct Listener {
     waker: Waker,
     thread: JoinHandle<()>,
 }
 
+/// Each watches every port. The ports close when the last of them has let go.
+pub struct Acceptor {
+    ports: Arc<[Port]>,
+    workers: Arc<Balancer>,
+    headroom: Arc<Headroom>,
+    process: &'static Process,
+    poll: Poll,
+    events: Events,
+    /// Events come on edges, so a port stays here until it has no more clients.
+    busy: Vec<usize>,
+}
+
+/// The number of the worker that runs the acceptor, and how it takes a client.
+type Host<'a> = Option<(usize, &'a mut dyn FnMut(Arrival))>;
+
 impl Listener {
-    /// Every listener watches every port. The ports close when the last of them stops.
-    pub fn spawn(
-        ports: Arc<[Port]>,
-        workers: Arc<Balancer>,
-        headroom: Arc<Headroom>,
-        process: &'static Process,
-    ) -> io::Result<Self> {
-        let poll = Poll::new()?;
-        for (index, port) in ports.iter().enumerate() {
-            let descriptor = port.socket.as_raw_fd();
-            poll.registry().register(&mut SourceFd(&descriptor), Token(index), Interest::READABLE)?;
-        }
-        let waker = Waker::new(poll.registry(), STOP)?;
-        let acceptor = Acceptor { ports, workers, headroom, process };
+    pub fn spawn(mut acceptor: Acceptor) -> io::Result<Self> {
+        let waker = Waker::new(acceptor.poll.registry(), STOP)?;
         let thread = thread::Builder::new().name("listener".into()).spawn(move || {
             // Or each new client would interrupt a worker that shares this CPU.
             crate::process::stop_preempting();
-            if let Err(error) = acceptor.run(poll) {
-                error!("a listener has stopped: {error}");
+            let mut timeout = None;
+            while !acceptor.ports.is_empty() {
+                timeout = acceptor.pass(timeout, None);
             }
         })?;
         Ok(Self { waker, thread })
@@ -65,50 +70,70 @@ impl Listener {
     }
 }
 
-struct Acceptor {
-    ports: Arc<[Port]>,
-    workers: Arc<Balancer>,
-    headroom: Arc<Headroom>,
-    process: &'static Process,
+impl Accept for Acceptor {
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.poll.registry().as_fd()
+    }
+
+    fn accept(&mut self, worker: usize, keep: &mut dyn FnMut(Arrival)) -> Option<Duration> {
+        self.pass(Some(Duration::ZERO), Some((worker, keep)))
+    }
+
+    fn close_ports(&mut self) {
+        self.ports = Arc::default();
+    }
 }
 
 impl Acceptor {
-    fn run(self, mut poll: Poll) -> io::Result<()> {
-        let mut events = Events::with_capacity(self.ports.len() + 1);
-        // Events come on edges, so a port stays here until it has no more clients.
-        let mut busy = Vec::new();
-        let mut timeout = None;
-        loop {
-            match poll.poll(&mut events, timeout) {
-                Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
-                _ => {}
-            }
-            for token in events.iter().map(|event| event.token()) {
-                if token == STOP {
-                    return Ok(());
-                }
-                if !busy.contains(&token) {
-                    busy.push(token);
-                }
-            }
-            let mut pause = Duration::ZERO;
-            busy.retain(|token| {
-                self.accept_some(token.0).unwrap_or_else(|error| {
-                    self.note_failure(&error);
-                    pause = RETRY_INTERVAL;
-                    true
-                })
-            });
-            timeout = (!busy.is_empty()).then_some(pause);
+    pub fn new(
+        ports: Arc<[Port]>,
+        workers: Arc<Balancer>,
+        headroom: Arc<Headroom>,
+        process: &'static Process,
+    ) -> io::Result<Self> {
+        let (poll, events) = (Poll::new()?, Events::with_capacity(ports.len() + 1));
+        for (index, port) in ports.iter().enumerate() {
+            poll.registry().register(
+                &mut SourceFd(&port.socket.as_raw_fd()),
+                Token(index),
+                Interest::READABLE,
+            )?;
         }
+        Ok(Self { ports, workers, headroom, process, poll, events, busy: Vec::new() })
+    }
+
+    /// Waits for clients, and accepts some. Gives the time that the next pass may wait, if some may be left.
+    fn pass(&mut self, timeout: Option<Duration>, mut host: Host) -> Option<Duration> {
+        match self.poll.poll(&mut self.events, timeout) {
+            Err(error) if error.kind() != ErrorKind::Interrupted => {
+                error!("a listener has stopped: {error}");
+                self.close_ports();
+            }
+            _ if self.events.iter().any(|event| event.token() == STOP) => self.close_ports(),
+            _ => {}
+        }
+        let (mut busy, mut pause) = (std::mem::take(&mut self.busy), Duration::ZERO);
+        busy.extend(self.events.iter().map(|event| event.token().0));
+        busy.sort_unstable();
+        busy.dedup();
+        busy.retain(|&index| {
+            let has_more = self.ports.get(index).map_or(Ok(false), |port| self.accept_some(port, &mut host));
+            has_more.unwrap_or_else(|error| {
+                self.note_failure(&error);
+                pause = RETRY_INTERVAL;
+                true
+            })
+        });
+        self.busy = busy;
+        (!self.busy.is_empty()).then_some(pause)
     }
 
     /// Returns whether more clients may be waiting.
-    fn accept_some(&self, port: usize) -> io::Result<bool> {
+    fn accept_some(&self, port: &Port, host: &mut Host) -> io::Result<bool> {
         for _ in 0..ACCEPTS_MAX {
-            match self.headroom.accept(&self.ports[port].socket) {
+            match self.headroom.accept(&port.socket) {
                 Ok((socket, peer)) => {
-                    peer.as_socket().into_iter().zip([socket]).for_each(|it| self.admit(it))
+                    peer.as_socket().into_iter().zip([socket]).for_each(|it| self.admit(it, host))
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
@@ -118,7 +143,7 @@ impl Acceptor {
         Ok(true)
     }
 
-    fn admit(&self, (peer, socket): (SocketAddr, Socket)) {
+    fn admit(&self, (peer, socket): (SocketAddr, Socket), host: &mut Host) {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
         let settings = &self.process.settings;
         // The clients of a proxy are judged at each request.
@@ -131,10 +156,11 @@ impl Acceptor {
         let (worker, seat) = self.workers.choose();
         let (descriptor, number) = (socket.as_raw_fd(), worker.number());
         info!(target: "connections", "accepted {peer} on descriptor {descriptor}, worker {number}");
-        worker.post(Mail::Arrival(Arrival::Accepted(
-            socket.into(),
-            Peer { address: peer, admission, seat: Some(seat) },
-        )));
+        let arrival = Arrival::Accepted(socket.into(), Peer { address: peer, admission, seat: Some(seat) });
+        match host {
+            Some((own, keep)) if *own == number => keep(arrival),
+            _ => worker.post(Mail::Arrival(arrival)),
+        }
     }
 
     fn note_failure(&self, error: &io::Error) {

@@ -20,10 +20,10 @@ use std::thread;
 use std::time::Instant;
 
 use lapps_proto::close;
-use lapps_runtime::{Balancer, Link, Process, serve_handshakes};
+use lapps_runtime::{Balancer, Link, Mail, Process, serve_handshakes};
 
 use self::headroom::Headroom;
-use self::listener::Listener;
+use self::listener::{Acceptor, Listener};
 use self::resources::Port;
 pub use self::resources::Resources;
 use self::services::Services;
@@ -176,12 +176,22 @@ impl Server {
         ports.iter().try_for_each(Port::listen).map_err(Halt::Failed)?;
         let ports: Arc<[Port]> = ports.into();
         let workers = if is_alone { self.services.links() } else { self.workers.clone() };
-        let workers = Arc::new(Balancer::new(workers, settings.connection_weight));
-        let headroom = Arc::new(Headroom::new());
+        let (balancer, headroom) =
+            (Balancer::new(workers.clone(), settings.connection_weight), Headroom::new());
+        let (balancer, headroom) = (Arc::new(balancer), Arc::new(headroom));
+        let acceptor = || Acceptor::new(ports.clone(), balancer.clone(), headroom.clone(), process);
+        let fault = |error| fatal("a listener", &error);
         // Each is woken for every connection, so more of them than CPUs could only slow each other.
-        for _ in 0..settings.listeners.min(thread::available_parallelism().map_or(1, NonZero::get)) {
-            let listener = Listener::spawn(ports.clone(), workers.clone(), headroom.clone(), process);
-            self.listeners.push(listener.map_err(|error| fatal("a listener", &error))?);
+        let count = settings.listeners.min(thread::available_parallelism().map_or(1, NonZero::get));
+        // With more workers than that, all that accept could be busy while others are free.
+        if is_alone && workers.len() <= count {
+            return workers
+                .iter()
+                .try_for_each(|it| acceptor().map(|new| it.post(Mail::Listen(Box::new(new)))))
+                .map_err(fault);
+        }
+        for _ in 0..count {
+            self.listeners.push(acceptor().and_then(Listener::spawn).map_err(fault)?);
         }
         Ok(())
     }

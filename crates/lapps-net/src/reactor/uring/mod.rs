@@ -24,7 +24,7 @@ const SMALL_READS_TO_CALM: u8 = 8;
 /// By then a socket is likely to repay the cost.
 const READS_TO_REGISTER: u8 = 16;
 
-// A tag is an operation, a generation of 32 bits and a slot of 24. That of `WATCHED` has its descriptor.
+// A tag is an operation, a generation of 32 bits and a slot of 24. That of `WATCHED` has a mark and a descriptor.
 const RECEIVE: u64 = 0;
 const POLL_READABLE: u64 = 1 << 56;
 const POLL_WRITABLE: u64 = 2 << 56;
@@ -129,7 +129,7 @@ impl Uring {
             if !completion.more {
                 self.ring.poll(completion.tag as RawFd, libc::POLLIN, true, completion.tag);
             }
-            return Some(Ready::Watched);
+            return Some(Ready::Watched((completion.tag >> 32) as u8));
         }
         let socket = &mut self.sockets[slot as usize];
         if completion.tag != socket.tag(slot, operation) {
@@ -196,9 +196,9 @@ impl Reactor for Uring {
         }
     }
 
-    fn watch(&mut self, descriptor: BorrowedFd) -> io::Result<()> {
+    fn watch(&mut self, descriptor: BorrowedFd, mark: u8) -> io::Result<()> {
         let number = descriptor.as_raw_fd();
-        self.ring.poll(number, libc::POLLIN, true, WATCHED | number as u64);
+        self.ring.poll(number, libc::POLLIN, true, WATCHED | u64::from(mark) << 32 | number as u64);
         Ok(())
     }
 

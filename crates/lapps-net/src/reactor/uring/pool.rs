@@ -55,6 +55,13 @@ impl Pool {
         self.in_use = target;
     }
 
+    /// Grows until it has this many buffers, or its limit.
+    pub(super) fn grow_to(&mut self, count: usize) {
+        while usize::from(self.in_use) < count.min(BUFFERS_MAX.into()) {
+            self.grow();
+        }
+    }
+
     pub(super) fn mark_filled(&mut self, buffer: u16) {
         self.filled[usize::from(buffer)] = true;
     }

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use io_uring::types::{Fd, Fixed, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
@@ -16,7 +16,9 @@ use crate::reactor::Moved;
 
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 2048;
-const CALLS_WHEN_BUSY_MAX: usize = 50;
+const LONG_TURN: Duration = Duration::from_millis(1);
+const SOCKETS_PER_CALL: usize = 20;
+const CALLS_WHEN_BUSY_MAX: usize = pool::BUFFERS_MAX as usize / SOCKETS_PER_CALL - 1;
 
 /// Marks the tag of a send, whose low bits are its place in the batch. Callers' tags stay below it.
 const SEND: u64 = 1 << 63;
@@ -34,6 +36,7 @@ pub struct Completion {
 pub struct Ring {
     ring: IoUring,
     registry: Registry,
+    turn_began: Instant,
     pub pool: Pool,
     pub completions: VecDeque<Completion>,
 }
@@ -44,7 +47,6 @@ impl Ring {
         let ring = IoUring::builder()
             .setup_single_issuer()
             .setup_defer_taskrun()
-            .setup_taskrun_flag()
             .setup_submit_all()
             .setup_cqsize(COMPLETIONS)
             .dontfork()
@@ -54,7 +56,13 @@ impl Ring {
         unsafe {
             ring.submitter().register_buf_ring_with_flags(pool.ring_address(), pool::BUFFERS_MAX, 0, 0)?
         };
-        Ok(Self { ring, registry: Registry::default(), pool, completions: VecDeque::new() })
+        Ok(Self {
+            ring,
+            registry: Registry::default(),
+            turn_began: Instant::now(),
+            pool,
+            completions: VecDeque::new(),
+        })
     }
 
     pub fn poll(&mut self, socket: RawFd, events: i16, repeatedly: bool, tag: u64) {
@@ -109,8 +117,24 @@ impl Ring {
 
     /// Submits what is queued, and waits for a completion.
     pub fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let is_busy = timeout == Some(Duration::ZERO);
-        let timeout = if self.completions.is_empty() { timeout } else { Some(Duration::ZERO) };
+        let is_busy = timeout == Some(Duration::ZERO) || self.turn_began.elapsed() >= LONG_TURN;
+        self.take_completions(if self.completions.is_empty() { timeout } else { Some(Duration::ZERO) })?;
+        // Newer kernels receive for 20 sockets a call, and do not say whether more are left. A busy thread's turns are
+        // too long for so few.
+        let mut earlier = 0;
+        for _ in 0..if is_busy { CALLS_WHEN_BUSY_MAX } else { 0 } {
+            if self.completions.len() < earlier + SOCKETS_PER_CALL / 2 {
+                break;
+            }
+            earlier = self.completions.len();
+            self.pool.grow_to(earlier + SOCKETS_PER_CALL);
+            self.take_completions(Some(Duration::ZERO))?;
+        }
+        self.turn_began = Instant::now();
+        Ok(())
+    }
+
+    fn take_completions(&mut self, timeout: Option<Duration>) -> io::Result<()> {
         let timespec = timeout.map(Timespec::from);
         let args =
             timespec.as_ref().map_or(SubmitArgs::new(), |timespec| SubmitArgs::new().timespec(timespec));
@@ -124,18 +148,6 @@ impl Ring {
             Err(error) if !is_passing(&error) => return Err(error),
             _ => self.reap(&mut []),
         };
-        // Since Linux 6.13 one call receives for 20 sockets. A busy thread's turns are too long for so few.
-        for _ in 0..if is_busy { CALLS_WHEN_BUSY_MAX } else { 0 } {
-            if !self.ring.submission().taskrun() {
-                break;
-            }
-            let _ = self.ring.submitter().submit_with_args_and_flags(
-                0,
-                &SubmitArgs::new(),
-                EnterFlags::GETEVENTS,
-            );
-            self.reap(&mut []);
-        }
         Ok(())
     }
 

@@ -14,17 +14,17 @@ use lapps_lua::Failure;
 use lapps_lua::app::{Event, EventKind};
 use lapps_net::{Event as NetEvent, Id};
 use lapps_proto::close;
-use tracing::warn;
 
-use super::answers::Answers;
+use super::answers::{self, Answers};
 use super::application::Application;
 use super::collector::{self, Collector};
 use super::delivery::Subscribers;
 use super::departed::Departed;
 use super::exchanges::{RequestId, Stage};
+use super::listener::{self, Listener};
 use super::requests::{Action, Requests, Upgrade};
 use super::scheduler::{Scheduler, Source};
-use super::shutdown::{self, Remaining, Shutdown};
+use super::shutdown::{self, Parts, Shutdown};
 use super::sockets::Sockets;
 use super::step::{Payload, Step};
 use super::topics::{Progress, Topics};
@@ -38,6 +38,7 @@ use crate::process::{CATCH_UP_INTERVAL, Link, Mail, Namespace, Process, Stop};
 pub struct Worker {
     io: EventLoop,
     scheduler: Scheduler,
+    listener: Listener,
     versions: Versions,
     requests: Requests,
     sockets: Sockets,
@@ -84,14 +85,15 @@ impl Worker {
         let (settings, waker) = (application.settings(), link.waker());
         let mut io = EventLoop::new(process, link, &settings.name, Role::Application)?;
         io.serve_http(settings.endpoint.idle_timeout, settings.is_alone);
-        let answers =
-            Answers::new(waker).and_then(|it| io.connections.watch(it.database_events()).map(|()| it));
+        let answers = Answers::new(waker)
+            .and_then(|it| io.connections.watch(it.database_events(), answers::WATCHED).map(|()| it));
         let answers = answers
             .map_err(|it| Error::new(&settings.name, Cause::NoReactor(process.platform.backend(), it)))?;
         let (namespace, now) = (process.namespace(&settings.name), io.now());
         Ok(Self {
             io,
             scheduler: Scheduler::new(now),
+            listener: Listener::default(),
             versions: Versions::new(application.clone(), process, waker, now),
             requests: Requests::new(application.clone(), waker),
             sockets: Sockets::new(namespace.id_prefix, link.number()),
@@ -266,6 +268,7 @@ impl Worker {
     fn has_work(&self, source: Source) -> bool {
         match source {
             Source::Network => true,
+            Source::Listener => self.listener.due().is_some_and(|time| time <= self.scheduler.turn_began()),
             Source::Versions => self.versions.need_tending(),
             Source::Databases => self.answers.has_database_work(),
             Source::Answers => self.answers.has_work(),
@@ -292,6 +295,11 @@ impl Worker {
         let to = &mut Subscribers { connections: &mut self.io.connections, sockets: &mut self.sockets };
         match source {
             Source::Network => self.sockets.step_urgent(&mut self.io.connections, &mut self.versions),
+            Source::Listener => {
+                self.listener.step(&mut self.io);
+                self.scheduler.end_share();
+                None
+            }
             Source::Versions => {
                 match self.versions.tend(now) {
                     Some(Some(Change::Committed)) => self.sockets.migrate_all(),
@@ -408,7 +416,8 @@ impl Worker {
                 self.upstreams.drop_backlog(connections, id);
             }
             NetEvent::Woken => self.collect(),
-            NetEvent::Watched => self.answers.note_database_events(),
+            NetEvent::Watched(listener::WATCHED) => self.listener.note_clients(self.scheduler.turn_began()),
+            NetEvent::Watched(_) => self.answers.note_database_events(),
         }
         None
     }
@@ -449,6 +458,7 @@ impl Worker {
                 Mail::Arrival(arrival) => self.io.take_in(arrival),
                 Mail::News(members, news) => self.topics.queue_news(members, news, counted_bytes),
                 Mail::Shed(share) => self.orders.push_back(Order::Shed(share)),
+                Mail::Listen(acceptor) => self.listener.begin(&mut self.io, acceptor),
                 Mail::Stop(order) => self.orders.push_back(Order::Stop(order)),
                 // These were for a service that had this link before.
                 Mail::Send(..) | Mail::Close(..) => self.io.link.count_delivered(1, counted_bytes),
@@ -489,6 +499,7 @@ impl Worker {
             task.is_some() || self.sockets.has_urgent() || queues.into_iter().any(|it| self.has_work(it));
         let deadlines = [
             has_work.then_some(now),
+            self.listener.due(),
             self.versions.next_deadline(now),
             self.collector.next_deadline(now),
             self.topics.has_paused().then(|| now + CATCH_UP_INTERVAL),
@@ -509,6 +520,7 @@ impl Worker {
             }
             Order::BreakOff(request) => return self.requests.exchanges().fail(&mut self.io, request, 503),
             Order::Stop(order) => {
+                self.listener.stop();
                 self.topics.deliver_all(&mut Subscribers {
                     connections: &mut self.io.connections,
                     sockets: &mut self.sockets,
@@ -525,47 +537,10 @@ impl Worker {
         ids.into_iter().for_each(|id| self.sockets.close_when_idle(&mut self.io.connections, id, code));
     }
 
-    /// Carries it out, too.
     #[cold]
     fn next_shutdown_task(&mut self) -> Option<shutdown::Task> {
-        self.io.connections.flush();
-        let (now, connections) = (self.now(), &mut self.io.connections);
-        let shutdown = self.shutdown.as_mut()?;
-        let may_hear =
-            self.answers.are_awaited() || self.upstreams.live_count() > 0 || self.upstreams.has_work();
-        let jobs = self.versions.may_run_before(shutdown.work_deadline(), may_hear);
-        let has_events = self.sockets.has_urgent() || self.sockets.has_ready();
-        let remaining = Remaining {
-            clients: connections.unfinished() > self.upstreams.live_count()
-                || self.versions.socket_count() > 0 && (jobs || has_events),
-            jobs,
-            connections: !connections.is_finished() || has_events,
-        };
-        let task = shutdown.next_task(now, remaining)?;
-        match task {
-            shutdown::Task::DropPeers => {
-                let closing = connections.ids().into_iter().filter(|&id| connections.is_closing(id));
-                Vec::from_iter(closing).into_iter().for_each(|id| connections.abort(id));
-            }
-            shutdown::Task::EndTimersAndTasks => self.versions.end(),
-            shutdown::Task::CloseTheRest => {
-                self.upstreams.leave_all(connections);
-                self.sockets
-                    .ids()
-                    .into_iter()
-                    .for_each(|id| _ = self.sockets.close(connections, id, shutdown.close_code(), ""));
-                self.requests.exchanges().fail_all(&mut self.io, 503, |_| true);
-            }
-            shutdown::Task::End => {
-                if let (jobs @ 1.., name) = (self.versions.job_count(), self.io.name()) {
-                    warn!(
-                        "handlers and jobs of `{name}` were still waiting at its stop, and are ended: {jobs}\n\
-                         help: let them finish sooner, or raise `shutdown_timeout`"
-                    );
-                }
-            }
-        }
-        Some(task)
+        let Self { io, versions, requests, sockets, upstreams, answers, .. } = self;
+        self.shutdown.as_mut()?.step(Parts { io, versions, requests, sockets, upstreams, answers })
     }
 }
 

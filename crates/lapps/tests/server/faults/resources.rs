@@ -22,7 +22,8 @@ fn listeners_time(server: &Server) -> Duration {
 
 fn running_out_of_descriptors(io: Io) {
     for style in STYLES {
-        let home = home(io, style, json!({}));
+        // So that there is a thread to measure. `operating::health` has the workers that accept by themselves.
+        let home = home(io, style, json!({"listeners": 1, "workers": {"workers": 2}}));
         let mut command = home.in_shell(&format!("{} && ulimit -n 64", memory_cap()), &home.verb("run"));
         let server = home.launch(&mut command);
         with_healthy_client(server.address, "/probe", || {

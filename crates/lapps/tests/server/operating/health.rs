@@ -58,7 +58,7 @@ fn probes_and_reloads_work_when_clients_take_every_descriptor(io: Io) {
     let mut command = home.run_under_ulimit("-n 256");
     let mut server = home.launch(command.args(ADMIN));
     let (admin, mut early) = (Admin::of(&server), server.connect("/echo"));
-    let _crowd = [(); 300].map(|()| server.dial());
+    let crowd = [(); 300].map(|()| server.dial());
     server.wait_for_stderr("new connections must wait");
     for _ in 0..50 {
         assert_eq!((admin.get("/healthz").0, admin.get("/metrics").0), (200, 200));
@@ -68,6 +68,10 @@ fn probes_and_reloads_work_when_clients_take_every_descriptor(io: Io) {
     server.signal(Signal::HUP);
     server.wait_for_stderr("reloaded `");
     early.send(&Frame::text("")).expect(&Frame::text("new"));
+    let mut last = server.dial();
+    last.write(request("/echo"));
+    drop(crowd);
+    last.response().assert_upgraded();
 }
 
 fn readiness_follows_the_broker(io: Io) {

@@ -92,12 +92,10 @@ fn a_departed_client_with_unhandled_messages_keeps_its_place(io: Io) {
     let server = home(io, json!({"workers": {"max_connections": 10}}), SOURCE).start();
     let mut observer = server.dial();
     observer.ask(post("/eval", "return handled")).says("0");
-    let statuses = [(); 30].map(|()| come_and_go(&server, &[Frame::text("small")]));
-    assert_eq!(
-        statuses.map(|status| status == 101),
-        std::array::from_fn(|number| number < 9),
-        "{statuses:?}"
-    );
+    // One that is just leaving counts twice for a moment.
+    let is_admitted = || come_and_go(&server, &[Frame::text("small")]) == 101;
+    (0..9).for_each(|_| wait_until("a place", is_admitted));
+    (0..20).for_each(|_| assert!(!is_admitted()));
     observer.ask(get("/gates/slow")).says("open");
     wait_until("each message to be handled", || observer.ask(post("/eval", "return handled")).text() == "18");
     wait_until("a free place", || come_and_go(&server, &[]) == 101);

@@ -30,6 +30,7 @@ fn begin_stop(server: &mut Server, code: u16) {
     let mut idle = server.connect("/echo");
     server.signal(Signal::TERM);
     idle.expect_close(code).answer_close();
+    wait_until("the port to close", || std::net::TcpStream::connect(server.address).is_err());
 }
 
 fn create(server: &Server, name: &str) {
