@@ -65,11 +65,6 @@ pub enum Error {
 
 fn opening_help(cause: &Cause) -> &'static str {
     match cause {
-        // Naming the issuer would not cure these.
-        Cause::Tls(rustls::Error::InvalidCertificate(rustls::CertificateError::Other(_))) => {
-            "\n  help: skip the check with --insecure, or make the certificate anew; for `openssl req -x509`, add \
-             `-addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:HOST`, and pass it with --ca"
-        }
         Cause::Tls(rustls::Error::InvalidCertificate(_)) => {
             "\n  help: name the certificate's issuer with --ca FILE, or skip the check with --insecure"
         }

@@ -2,8 +2,13 @@
 //!
 //! Knows nothing of sockets or runtimes.
 
+mod client;
 mod identity;
+mod leaf;
+#[cfg(test)]
+mod tests;
 mod trust;
 
+pub use client::{client_config, with_client_certificate};
 pub use identity::{IdentityError, server_config};
-pub use trust::{Trust, distrust_in_words};
+pub use trust::{Trust, Verification, distrust_in_words};

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use rustls::client::Resumption;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms, aws_lc_rs};
 use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
-use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 use crate::identity::{IdentityError, fault, read_chain, versions};
+use crate::leaf::Check;
 
 /// The system's roots, or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
@@ -23,31 +23,46 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     roots
 });
 
+/// What a client asks of the server's certificate. In each case, the server must prove that it has its key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verification {
+    /// It is one of the roots or leads to one, and it names the host.
+    Full,
+    /// The same, whichever host it names.
+    Chain,
+    Nothing,
+}
+
 /// Starts out trusting nobody.
 #[derive(Debug)]
 pub struct Trust {
     /// Checks no signature either: that would prove nothing.
     is_blind: bool,
+    verification: Verification,
     roots: RootCertStore,
-    pinned: Option<(CertificateDer<'static>, SubjectPublicKeyInfoDer<'static>)>,
+    pinned: Option<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Default for Trust {
     fn default() -> Self {
-        let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
-        Self { is_blind: false, roots: RootCertStore::empty(), pinned: None, algorithms }
+        Self::verifying(Verification::Full)
     }
 }
 
 impl Trust {
+    pub(crate) fn verifying(verification: Verification) -> Self {
+        let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
+        Self { is_blind: false, verification, roots: RootCertStore::empty(), pinned: None, algorithms }
+    }
+
     /// Trusts the system's roots alone.
     pub fn system() -> Self {
         Self { roots: SYSTEM_ROOTS.clone(), ..Self::default() }
     }
 
     pub fn add_anyone(&mut self) {
-        self.is_blind = true;
+        (self.is_blind, self.verification) = (true, Verification::Nothing);
     }
 
     /// Returns how many there are. The process reads them once.
@@ -71,10 +86,8 @@ impl Trust {
     /// Trusts whoever presents the file's first certificate and has its key, whatever its names, dates and version.
     pub fn pin_leaf_in(&mut self, file: &Path) -> Result<(), IdentityError> {
         let leaf = read_chain(file)?.swap_remove(0);
-        // The one parser here that reads version 1.
-        let anchor = webpki::anchor_from_trusted_cert(&leaf).map_err(|_| damaged(file))?;
-        let key = webpki::spki_for_anchor(&anchor);
-        self.pinned = Some((leaf, key));
+        public_key(&leaf).map_err(|_| damaged(file))?;
+        self.pinned = Some(leaf);
         Ok(())
     }
 
@@ -104,10 +117,6 @@ impl Trust {
             .with_custom_certificate_verifier(Arc::new(self))
             .with_no_client_auth())
     }
-
-    fn pinned_key(&self, presented: &CertificateDer) -> Option<&SubjectPublicKeyInfoDer<'static>> {
-        self.pinned.as_ref().filter(|(leaf, _)| leaf == presented).map(|(_, key)| key)
-    }
 }
 
 impl ServerCertVerifier for Trust {
@@ -119,10 +128,10 @@ impl ServerCertVerifier for Trust {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if !self.is_blind && self.pinned_key(leaf).is_none() {
-            let (leaf, algorithms) = (ParsedCertificate::try_from(leaf)?, self.algorithms.all);
-            verify_server_cert_signed_by_trust_anchor(&leaf, &self.roots, intermediates, now, algorithms)?;
-            verify_server_name(&leaf, name)?;
+        if self.verification != Verification::Nothing && self.pinned.as_ref() != Some(leaf) {
+            let name = (self.verification == Verification::Full).then_some(name);
+            Check { roots: &self.roots, intermediates, name, now, algorithms: self.algorithms.all }
+                .verify(leaf)?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -133,11 +142,11 @@ impl ServerCertVerifier for Trust {
         leaf: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let key = match self.pinned_key(leaf) {
-            _ if self.is_blind => return Ok(HandshakeSignatureValid::assertion()),
-            None => return crypto::verify_tls12_signature(message, leaf, signed, &self.algorithms),
-            Some(key) => webpki::RawPublicKeyEntity::try_from(key).or(Err(CertificateError::BadEncoding))?,
-        };
+        if self.is_blind {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
+        let key = public_key(leaf)?;
+        let key = webpki::RawPublicKeyEntity::try_from(&key).or(Err(CertificateError::BadEncoding))?;
         // rustls has this for a bare key only in TLS 1.3, where a scheme stands for one algorithm.
         (self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme))
             .flat_map(|(_, algorithms)| *algorithms)
@@ -152,11 +161,10 @@ impl ServerCertVerifier for Trust {
         leaf: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        match self.pinned_key(leaf) {
-            _ if self.is_blind => Ok(HandshakeSignatureValid::assertion()),
-            None => crypto::verify_tls13_signature(message, leaf, signed, &self.algorithms),
-            Some(key) => crypto::verify_tls13_signature_with_raw_key(message, key, signed, &self.algorithms),
+        if self.is_blind {
+            return Ok(HandshakeSignatureValid::assertion());
         }
+        crypto::verify_tls13_signature_with_raw_key(message, &public_key(leaf)?, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -170,15 +178,16 @@ pub fn distrust_in_words(error: &Error) -> Option<&'static str> {
     Some(match error {
         CertificateError::UnknownIssuer => "the server's certificate has no trusted issuer",
         CertificateError::BadSignature => "a signature of the server, or on its certificate, is wrong",
-        CertificateError::Other(other) => match other.0.downcast_ref()? {
-            webpki::Error::UnsupportedCertVersion => {
-                "the server's certificate is of version 1, with no names"
-            }
-            webpki::Error::CaUsedAsEndEntity => "the server presents an authority's certificate as its own",
-            _ => return None,
-        },
         _ => return None,
     })
+}
+
+pub(crate) fn public_key(
+    leaf: &CertificateDer,
+) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
+    // The one parser of webpki that reads version 1.
+    let anchor = webpki::anchor_from_trusted_cert(leaf).or(Err(CertificateError::BadEncoding))?;
+    Ok(webpki::spki_for_anchor(&anchor))
 }
 
 fn damaged(file: &Path) -> IdentityError {

@@ -20,7 +20,7 @@ on_both_reactors!(
     what_is_not_tls_costs_one_connection,
     large_messages_cross_with_key_updates,
     the_end_is_announced_with_close_notify,
-    bench_explains_a_certificate_that_is_an_authority,
+    bench_trusts_a_self_signed_certificate_for_its_name,
 );
 
 fn the_configured_version_is_a_minimum(io: Io) {
@@ -222,15 +222,12 @@ fn the_end_is_announced_with_close_notify(io: Io) {
     server.wait_for_disconnect(&handler);
 }
 
-fn bench_explains_a_certificate_that_is_an_authority(io: Io) {
-    let make =
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=a -keyout k.pem -out c.pem";
-    let remedy = "-addext basicConstraints=CA:FALSE -addext subjectAltName=";
-    let names = ["an authority's certificate as its own", "--insecure", remedy];
-    for (more, code, mentions) in [(String::new(), 1, &names[..]), (format!("{remedy}IP:127.0.0.1"), 0, &[])]
+fn bench_trusts_a_self_signed_certificate_for_its_name(io: Io) {
+    let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout k.pem -out c.pem";
+    for (name, code, mentions) in [("a", 1, &["not valid for name", "--insecure"][..]), ("127.0.0.1", 0, &[])]
     {
         let home = Installation::new(io).ws(json!({"tls": true}));
-        Process::finish(&mut openssl(home.root(), format!("{make} {more}").trim_end()), 0);
+        Process::finish(&mut openssl(home.root(), &format!("{make} -subj /CN={name}")), 0);
         let server = home.start_with(|command| command.args(["--tls-cert", "c.pem", "--tls-key", "k.pem"]));
         let line = format!("bench scale wss://{}/probe -c 1 --hold 0 --ca c.pem", server.address);
         assert_mentions(

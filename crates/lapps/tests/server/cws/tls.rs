@@ -95,7 +95,7 @@ fn a_refusal_names_the_file_that_could_not_be_read(io: Io) {
         let (event, _) = Host::new("localhost", &stranger).meet(io, settings, &system);
         assert_mentions(
             &event,
-            &["onerror", "version 1", "`tls_certificates.ca` is not used", file, problem],
+            &["onerror", "no trusted issuer", "`tls_certificates.ca` is not used", file, problem],
         );
     }
 }
