@@ -5,7 +5,14 @@ use std::fs;
 use super::upstream::{response, upstream};
 use super::*;
 
-on_both_reactors!(requests_and_responses_are_whole, failures_give_a_reason, certificates_are_verified);
+on_both_reactors!(
+    requests_and_responses_are_whole,
+    credentials_stay_with_their_origin,
+    a_redirect_keeps_or_drops_the_body,
+    gzip_is_read_to_its_end,
+    failures_give_a_reason,
+    certificates_are_verified
+);
 
 fn mirror() -> String {
     upstream(|request| response(200, "", request))
@@ -40,6 +47,88 @@ fn requests_and_responses_are_whole(io: Io) {
         mentions(sent("/far?key=secret", login), "GET /there")
         same(sent("/far?key=secret", login):find("secret"), nil)
         same(app.fetch(url .. "/near", { follow_redirects = false }).status, 302)"#,
+    );
+}
+
+/// Redirects `/STATUS/LOCATION`, and mirrors any other request.
+fn redirector() -> String {
+    upstream(|request| {
+        let step = request.split(' ').nth(1).unwrap()[1..].split_once('/');
+        match step.and_then(|(status, rest)| Some((status.parse().ok()?, rest))) {
+            Some((status, url)) if url.contains("://") && !url.starts_with('3') => {
+                response(status, &format!("Location: {url}\r\n"), "")
+            }
+            Some((status, path)) => response(status, &format!("Location: /{path}\r\n"), ""),
+            None => response(200, "", request),
+        }
+    })
+}
+
+fn credentials_stay_with_their_origin(io: Io) {
+    start(io, json!({}), "", &[("A", &redirector()), ("B", &redirector())]).evaluate(
+        r#"local a, b = os.getenv("A"), os.getenv("B")
+        local headers = { authorization = "secret", cookie = "secret", ["proxy-authorization"] = "secret", host = "secret", x = "kept" }
+        local with_login = a:gsub("//", "//ann:pw@")
+        for _, path in ipairs({ "/302/" .. b .. "/end", "/302/" .. b .. "/307/end", "/307/" .. b .. "/302/" .. a .. "/302/end" }) do
+          local sent = app.fetch(a .. path, { headers = headers }).body
+          mentions(sent, "GET /end ") mentions(sent, "x: kept") same(sent:find("secret"), nil)
+          same(app.fetch(with_login .. path).body:find("authorization"), nil)
+        end
+        for _, path in ipairs({ "/302/307/end", "/302/" .. a .. "/end" }) do
+          same(select(2, app.fetch(a .. path, { headers = headers }).body:gsub("secret", "")), 4)
+          mentions(app.fetch(with_login .. path).body, "authorization: Basic YW5uOnB3")
+        end"#,
+    );
+}
+
+fn a_redirect_keeps_or_drops_the_body(io: Io) {
+    start(io, json!({}), "", &[("URL", &redirector())]).evaluate(
+        r#"local url = os.getenv("URL")
+        for path, case in pairs({
+          ["/301/"] = "POST GET", ["/302/"] = "PUT PUT", ["/303/"] = "PUT GET", ["/307/"] = "POST POST",
+          ["/308/"] = "POST POST", ["/302/307/"] = "POST GET",
+        }) do
+          local first, last = case:match("(.*) (.*)")
+          local sent = app.fetch(url .. path .. "end", { method = first, body = { 1 } }).body
+          mentions(sent, last .. " /end ")
+          for _, part in ipairs({ "content-type", "content-length", "[1]" }) do
+            same({ path, part, sent:find(part, 1, true) ~= nil }, { path, part, last ~= "GET" })
+          end
+        end
+        same(app.fetch(url .. ("/302"):rep(10) .. "/end").status, 200)
+        same(app.fetch(url .. "/300/end").status, 300)
+        mentions(select(2, app.fetch(url .. "/302/file:///end")), "neither http nor https")"#,
+    );
+}
+
+fn gzip_is_read_to_its_end(io: Io) {
+    let home = Installation::empty(io).file("a", "one ").file("b", "").file("c", "two".repeat(50_000));
+    Process::finish(home.isolated("gzip").args(["a", "b", "c"]), 0);
+    let packed = ["a.gz", "b.gz", "c.gz"].map(|name| fs::read(home.path(name)).unwrap()).concat();
+    let url = upstream(move |request| {
+        let (coding, body) = match request.split(' ').nth(1).unwrap() {
+            "/members" => ("gzip", packed.clone()),
+            "/old-name" => ("X-GZip", packed.clone()),
+            "/padded" => ("gzip", [&packed[..], b"\0\0\r\n"].concat()),
+            "/cut" => ("gzip", packed[..packed.len() - 1].to_vec()),
+            "/more" => ("gzip", [&packed[..], b"and some plain text"].concat()),
+            "/empty" => ("gzip", Vec::new()),
+            _ => ("other", request.into()),
+        };
+        response(200, &format!("Content-Encoding: {coding}\r\n"), body)
+    });
+    start(io, json!({}), "", &[("URL", &url)]).evaluate(
+        r#"local function get(path, options) return app.fetch(os.getenv("URL") .. path, options) end
+        for _, path in ipairs({ "/members", "/old-name", "/padded" }) do
+          same(get(path), { status = 200, headers = {}, body = "one " .. ("two"):rep(50000) })
+        end
+        mentions(select(2, get("/members", { max_body = 150003 })), "`max_body`")
+        mentions(select(2, get("/cut")), "damaged or cut short")
+        mentions(select(2, get("/more")), "damaged or cut short")
+        same(get("/empty").body, "")
+        same(get("/").headers["content-encoding"], "other")
+        mentions(get("/").body, "accept-encoding: gzip")
+        mentions(get("/", { headers = { range = "bytes=1-" } }).body, "accept-encoding: identity")"#,
     );
 }
 
