@@ -1,18 +1,19 @@
 //! Verifies JSON Web Tokens (RFC 7519). It runs on the caller's thread; only fetching keys takes the side thread.
 
-mod keys;
+mod key;
+mod key_set;
+mod token;
 
 use std::sync::{Arc, Once};
 
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Validation};
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use lapps_doc::{Value, json};
 
-pub use self::keys::Fetch;
-use self::keys::{Key, KeySet};
+use self::key::{Key, algorithm_named};
+pub use self::key_set::Fetch;
+use self::key_set::KeySet;
+use self::token::Token;
 use crate::values;
-
-const TOKEN_BYTES_MAX: usize = 64 << 10;
 
 /// RFC 7518, section 3.2.
 const SECRET_BYTES_MIN: usize = 32;
@@ -24,7 +25,8 @@ pub struct Verifier {
     source: Source,
     /// Any that the key allows, if there is no list.
     algorithms: Option<Vec<Algorithm>>,
-    rules: Validation,
+    audiences: Option<Vec<String>>,
+    issuers: Option<Vec<String>>,
 }
 
 enum Source {
@@ -56,34 +58,29 @@ impl Verifier {
             let unfit = |name| {
                 format!("{name:?} is no algorithm for `{}`", if is_secret { "secret" } else { "jwks" })
             };
-            names.iter().map(|name| name.parse().ok().filter(fits).ok_or_else(|| unfit(name))).collect()
+            names.iter().map(|name| algorithm_named(name).filter(fits).ok_or_else(|| unfit(name))).collect()
         });
-        let mut rules = Validation::default();
-        (rules.leeway, rules.validate_nbf) = (LEEWAY_SECONDS, true);
-        rules.aud = strings(options, "audience").map(FromIterator::from_iter);
-        rules.iss = strings(options, "issuer").map(FromIterator::from_iter);
-        // Or a token could pass by leaving the claim out.
-        let required = [rules.aud.as_ref().map(|_| "aud".into()), rules.iss.as_ref().map(|_| "iss".into())];
-        rules.required_spec_claims = required.into_iter().flatten().collect();
-        Ok(Self { source, algorithms: algorithms.transpose()?, rules })
+        let (audiences, issuers) = (strings(options, "audience"), strings(options, "issuer"));
+        Ok(Self { source, algorithms: algorithms.transpose()?, audiences, issuers })
     }
 
-    /// `exp` gets the leeway too, so the caller compares it with its own clock.
+    /// The caller compares `exp` with its own clock.
     pub fn verify(&self, token: &[u8], may_wait: bool) -> Verdict {
-        let header = Some(token).filter(|it| it.len() <= TOKEN_BYTES_MAX).map(jsonwebtoken::decode_header);
-        // No extension is understood (RFC 7515, section 4.1.11).
-        let Some(header) = header.and_then(Result::ok).filter(|header| header.crit.is_none()) else {
-            return Verdict::Refused("it is no signed JWT");
+        let Some(token) = Token::parse(token) else { return Verdict::Refused("it is no signed JWT") };
+        let is_allowed = |algorithm: &Algorithm| {
+            self.algorithms.as_ref().is_none_or(|allowed| allowed.contains(algorithm))
+                && (algorithm.family() == AlgorithmFamily::Hmac) == matches!(self.source, Source::Secret(_))
         };
-        let is_for_secret = header.alg.family() == AlgorithmFamily::Hmac;
-        if self.algorithms.as_ref().is_some_and(|allowed| !allowed.contains(&header.alg))
-            || is_for_secret != matches!(self.source, Source::Secret(_))
-        {
+        let Some(algorithm) = token.algorithm.filter(is_allowed) else {
+            // No token would fetch the keys of an issuer whose algorithm is unknown, and so draw the warning about them.
+            if let (None, Source::Published(set)) = (token.algorithm, &self.source) {
+                set.refresh(|_| true);
+            }
             return Verdict::Refused("its algorithm is not allowed");
-        }
+        };
         let fits = |key: &Key| {
-            key.algorithms.contains(&header.alg)
-                && (key.id.is_none() || header.kid.is_none() || key.id == header.kid)
+            key.algorithms.contains(&algorithm)
+                && (key.id.is_none() || token.key_id.is_none() || key.id == token.key_id)
         };
         let keys = match &self.source {
             Source::Secret(keys) => Some(keys.clone()),
@@ -93,36 +90,44 @@ impl Verifier {
             },
         };
         let Some(keys) = keys else { return Verdict::NoKeys };
-        let mut rules = self.rules.clone();
-        rules.algorithms = vec![header.alg];
-        let mut reason = "no key has its `kid` and algorithm";
-        for key in keys.iter().filter(|key| fits(key)) {
-            match jsonwebtoken::decode::<serde_json::Value>(token, &key.key, &rules) {
-                Ok(data) => match json::decode(data.claims.to_string().as_bytes()) {
-                    Ok(claims @ Value::Object(_)) => return Verdict::Claims(claims),
-                    _ => return Verdict::Refused(MALFORMED),
-                },
-                Err(error) if *error.kind() == ErrorKind::InvalidSignature => {
-                    reason = "its signature is wrong"
-                }
-                Err(error) => return Verdict::Refused(explain(error.kind())),
-            }
+        if !keys.iter().any(fits) {
+            return Verdict::Refused("no key has its `kid` and algorithm");
         }
-        Verdict::Refused(reason)
+        if !keys.iter().any(|key| fits(key) && token.is_signed_by(&key.key, algorithm)) {
+            return Verdict::Refused("its signature is wrong");
+        }
+        self.check_claims(&token).map_or_else(Verdict::Refused, Verdict::Claims)
+    }
+
+    fn check_claims(&self, token: &Token) -> Result<Value, &'static str> {
+        let claims = token.claims().ok_or(MALFORMED)?;
+        let time = |claim: &serde_json::Value| {
+            claim.as_f64().filter(|it| (0.0..=u64::MAX as f64).contains(it)).ok_or(MALFORMED)
+        };
+        claims.get("exp").map(time).transpose()?;
+        let latest_start = (jsonwebtoken::get_current_timestamp() + LEEWAY_SECONDS) as f64;
+        if claims.get("nbf").map(time).transpose()? > Some(latest_start) {
+            return Err("it is not valid yet");
+        }
+        if self.issuers.as_ref().is_some_and(|issuers| !names_any(&claims["iss"], issuers)) {
+            return Err("its `iss` is not the option `issuer`");
+        }
+        // RFC 7519, section 4.1.3. An empty one names nobody else.
+        let audience = &claims["aud"];
+        let has_none = audience.is_null() || audience == "" || audience.as_array().is_some_and(Vec::is_empty);
+        if !self.audiences.as_ref().map_or(has_none, |audiences| names_any(audience, audiences)) {
+            return Err("its `aud` is not the option `audience`");
+        }
+        json::decode(claims.to_string().as_bytes()).or(Err(MALFORMED))
     }
 }
 
 const MALFORMED: &str = "it is malformed";
 
-fn explain(error: &ErrorKind) -> &'static str {
-    match error {
-        ErrorKind::ExpiredSignature => "it has expired",
-        ErrorKind::ImmatureSignature => "it is not valid yet",
-        ErrorKind::InvalidAudience => "its `aud` is not the option `audience`",
-        ErrorKind::InvalidIssuer => "its `iss` is not the option `issuer`",
-        ErrorKind::MissingRequiredClaim(_) => "it lacks `aud` or `iss`",
-        _ => MALFORMED,
-    }
+/// The claim is a string or a list of them.
+fn names_any(claim: &serde_json::Value, names: &[String]) -> bool {
+    let items = claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice);
+    items.iter().any(|item| names.iter().any(|name| item == name))
 }
 
 fn secret_key(secret: &[u8]) -> Result<Key, String> {

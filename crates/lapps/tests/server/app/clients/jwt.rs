@@ -3,6 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD};
+
 use super::tokens::{Signer, bearer, now};
 use super::upstream::{response, upstream};
 use super::*;
@@ -11,7 +14,9 @@ on_both_reactors!(
     claims_are_checked,
     a_socket_closes_at_expiry,
     a_token_is_refreshed,
-    keys_rotate_and_outlast_an_outage
+    keys_rotate_and_outlast_an_outage,
+    keys_work_as_issuers_write_them,
+    a_warning_says_why_a_key_is_of_no_use,
 );
 
 const SECRET: Signer = Signer::Secret("0123456789abcdef0123456789abcdef");
@@ -44,6 +49,13 @@ fn claims_are_checked(io: Io) {
         ("/", json!({"sub": "a", "exp": null}), 401),
         ("/", json!({"sub": "a", "nbf": now() + 600.0}), 401),
         ("/", json!({"sub": "a", "aud": "another service"}), 401),
+        ("/", json!({"sub": "a", "nbf": "now"}), 401),
+        ("/", json!({"sub": "a", "aud": ["another service"]}), 401),
+        ("/", json!({"sub": "a", "aud": 1}), 401),
+        ("/", json!({"sub": "a", "aud": []}), 200),
+        ("/", json!({"sub": "a", "aud": ""}), 200),
+        ("/", json!({"sub": "a", "aud": null}), 200),
+        ("/strict", json!({"sub": "a", "aud": [], "iss": "i"}), 401),
         ("/", json!({"id": "a"}), 401),
         ("/", json!({"sub": ""}), 401),
         ("/", json!({"sub": {}}), 401),
@@ -169,4 +181,96 @@ fn keys_rotate_and_outlast_an_outage(io: Io) {
     assert_eq!([status("/c", &ec, "ES256", "3"), status("/c", &ec, "ES256", "3")], [200, 200]);
     server.wait_for_stderr("the old ones stay");
     assert_eq!(status("/d", &ec, "ES256", "3"), 503);
+}
+
+/// Each document has the route of its number. Gives the status for a token there.
+fn serve_key_sets(io: Io, documents: Vec<String>) -> (Server, impl Fn(&Server, usize, &Signer, &str) -> u16) {
+    let source = format!(
+        "for number = 0, {} do \
+         app.get('/' .. number, {{ auth = app.jwt {{ jwks = os.getenv('URL') .. '/' .. number }} }}, function() return 'in' end) end",
+        documents.len() - 1
+    );
+    let url = upstream(move |request| {
+        let number: usize = request.split(' ').nth(1).unwrap()[1..].parse().unwrap();
+        response(200, "Cache-Control: max-age=0\r\n", &documents[number])
+    });
+    let status = |server: &Server, number: usize, signer: &Signer, algorithm: &str| {
+        let token = signer.sign(json!({"alg": algorithm, "kid": "k"}), &json!({"sub": "ann"}));
+        server.dial().ask(bearer(&format!("GET /{number}"), &token)).status
+    };
+    (start(io, json!({}), &source, &[("URL", &url)]), status)
+}
+
+fn changed_key(signer: &Signer, changes: &Value) -> Value {
+    let mut key = signer.jwk("k");
+    key.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    key
+}
+
+fn member(signer: &Signer, name: &str) -> Vec<u8> {
+    BASE64_URL_SAFE_NO_PAD.decode(signer.jwk("k")[name].as_str().unwrap()).unwrap()
+}
+
+fn keys_work_as_issuers_write_them(io: Io) {
+    let (rsa, ed) = (Signer::rsa(), Signer::ed());
+    let ec = std::iter::repeat_with(Signer::ec).find(|it| member(it, "x")[0] == 0).unwrap();
+    let with_sign = |signer, name| BASE64_URL_SAFE_NO_PAD.encode([vec![0], member(signer, name)].concat());
+    let cases = [
+        (&rsa, "RS256", json!({"n": with_sign(&rsa, "n"), "e": "AAEAAQ"})),
+        (&rsa, "RS256", json!({"n": BASE64_URL_SAFE.encode(member(&rsa, "n"))})),
+        (&rsa, "RS256", json!({"n": BASE64_STANDARD.encode(member(&rsa, "n"))})),
+        (&rsa, "RS256", json!({"key_ops": []})),
+        (&rsa, "PS256", json!({"alg": "", "use": null, "kid": null, "x5c": "", "crv": ""})),
+        (
+            &ec,
+            "ES256",
+            json!({"x": BASE64_URL_SAFE.encode(&member(&ec, "x")[1..]), "y": with_sign(&ec, "y")}),
+        ),
+        (&ed, "EdDSA", json!({"alg": "Ed25519"})),
+        (&ed, "Ed25519", json!({"alg": "Ed25519"})),
+        (&ed, "Ed25519", json!({"alg": "EdDSA"})),
+    ];
+    let for_encryption = changed_key(&rsa, &json!({"use": "enc", "alg": "RSA-OAEP"}));
+    let documents = cases.iter().map(|(signer, _, changes)| {
+        format!("\u{feff}{}", json!({"keys": [for_encryption, changed_key(signer, changes)]}))
+    });
+    let (mut server, status) = serve_key_sets(io, documents.collect());
+    for (number, (signer, algorithm, changes)) in cases.iter().enumerate() {
+        case(changes);
+        assert_eq!(status(&server, number, signer, algorithm), 200);
+    }
+    assert_eq!(status(&server, 7, &Signer::ed(), "Ed25519"), 401);
+    server.stop();
+    assert!(!server.stderr().contains("app.jwt: "), "there is nothing to warn of");
+}
+
+fn a_warning_says_why_a_key_is_of_no_use(io: Io) {
+    let (rsa, ec) = (Signer::rsa(), Signer::ec());
+    let only = |signer, changes| json!({"keys": [changed_key(signer, &changes)]});
+    let short = BASE64_URL_SAFE.encode(&member(&rsa, "n")[..128]);
+    let cases = [
+        (json!({"keys": []}), "RS256", "`keys` is empty"),
+        (only(&rsa, json!({"n": short})), "RS256", "every token gets 401: the key \"k\" has 1024 bits"),
+        (only(&rsa, json!({"n": "?"})), "RS256", "`n` that is not base64"),
+        (only(&rsa, json!({"key_ops": ["encrypt"]})), "RS256", "is not for signatures"),
+        (
+            only(&rsa, json!({"alg": "ES256"})),
+            "RS256",
+            "`alg` \"ES256\", which is not supported for its type",
+        ),
+        (only(&ec, json!({"y": "AQ"})), "ES256", "not on its curve"),
+        (only(&ec, json!({"crv": "P-521"})), "ES512", "`crv` \"P-521\", which is not supported"),
+        (json!({"keys": [ec.jwk("k"), 7]}), "RS256", "some keys get 401: key number 2 has the `kty` null"),
+    ];
+    let documents =
+        cases.iter().map(|it| it.0.to_string()).chain([json!({"jwks_uri": "elsewhere"}).to_string()]);
+    let (mut server, status) = serve_key_sets(io, documents.collect());
+    for (number, (_, algorithm, warning)) in cases.iter().enumerate() {
+        assert_eq!([(); 2].map(|()| status(&server, number, &rsa, algorithm)), [401, 401]);
+        server.wait_for_stderr(warning);
+    }
+    assert_eq!(status(&server, cases.len(), &rsa, "RS256"), 503);
+    server.wait_for_stderr("the URL that it has as `jwks_uri`");
+    server.stop();
+    assert_eq!(server.stderr().matches("app.jwt: ").count(), cases.len(), "each is logged once");
 }

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, KeyOperations, PublicKeyUse};
-use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use parking_lot::Mutex;
 use reqwest::Url;
 use reqwest::header::CACHE_CONTROL;
 use tokio::sync::watch;
 
+use super::key::{self, Key};
 use crate::fetch::{self, Request};
 use crate::registry::Registry;
 use crate::side;
@@ -23,12 +22,8 @@ const PAUSE: Duration = Duration::from_secs(5);
 /// So long at most, a key that was withdrawn is still accepted.
 const LIFETIME_MAX: Duration = Duration::from_secs(600);
 
-pub struct Key {
-    pub id: Option<String>,
-    /// The key decides these, never the token.
-    pub algorithms: Vec<Algorithm>,
-    pub key: DecodingKey,
-}
+/// A warning names no more keys than this.
+const NAMED_KEYS_MAX: usize = 8;
 
 pub struct KeySet {
     url: Url,
@@ -44,7 +39,15 @@ struct State {
     fresh_until: Instant,
     paused_until: Instant,
     is_failing: bool,
+    /// About the keys, so that it is logged once.
+    warning: Option<String>,
     fetch: Option<Fetch>,
+}
+
+struct Download {
+    keys: Arc<[Key]>,
+    lifetime: Duration,
+    warning: Option<String>,
 }
 
 impl Fetch {
@@ -58,7 +61,14 @@ impl KeySet {
     pub fn open(url: &[u8]) -> Result<Arc<Self>, String> {
         static OPEN: Registry<Url, KeySet> = Registry::new();
         let (url, now) = (fetch::parse_url(url)?, Instant::now());
-        let state = State { keys: None, fresh_until: now, paused_until: now, is_failing: false, fetch: None };
+        let state = State {
+            keys: None,
+            fresh_until: now,
+            paused_until: now,
+            is_failing: false,
+            warning: None,
+            fetch: None,
+        };
         OPEN.share(url.clone(), || Ok(Self { url, state: Mutex::new(state) }))
     }
 
@@ -91,7 +101,13 @@ impl KeySet {
             state.paused_until = now + PAUSE;
         }
         match &fetched {
-            Ok((keys, lifetime)) => (state.keys, state.fresh_until) = (Some(keys.clone()), now + *lifetime),
+            Ok(Download { keys, lifetime, warning }) => {
+                if let Some(warning) = warning.as_ref().filter(|_| *warning != state.warning) {
+                    tracing::warn!("app.jwt: {warning}");
+                }
+                (state.keys, state.fresh_until) = (Some(keys.clone()), now + *lifetime);
+                state.warning.clone_from(warning);
+            }
             Err(reason) if !state.is_failing => {
                 let effect = if state.keys.is_some() { "the old ones stay" } else { "logins get 503" };
                 tracing::warn!("app.jwt cannot fetch the keys, so {effect}: {reason}");
@@ -101,44 +117,49 @@ impl KeySet {
         (state.is_failing, state.fetch) = (fetched.is_err(), None);
     }
 
-    async fn download(&self) -> Result<(Arc<[Key]>, Duration), String> {
+    async fn download(&self) -> Result<Download, String> {
         let response = Request::get(self.url.clone(), FETCH_TIMEOUT, DOCUMENT_BYTES_MAX).send().await?;
         let fault =
             |what: &str| format!("{}{}: {what}", self.url.origin().ascii_serialization(), self.url.path());
         if response.status != 200 {
             return Err(fault(&format!("the status is {}", response.status)));
         }
-        let document: serde_json::Value = serde_json::from_slice(&response.body).unwrap_or_default();
-        let entries = document["keys"].as_array().ok_or_else(|| fault("it is no JSON object with `keys`"))?;
+        let text = response.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&response.body);
+        let document: serde_json::Value = serde_json::from_slice(text).unwrap_or_default();
+        let entries = document["keys"].as_array().ok_or_else(|| match document.get("jwks_uri") {
+            Some(_) => fault("it describes the issuer; give `jwks` the URL that it has as `jwks_uri`"),
+            None => fault("it is no JSON object with `keys`"),
+        })?;
         let directives =
             response.headers.get(CACHE_CONTROL).and_then(|it| it.to_str().ok()).unwrap_or_default();
         let max_age = directives.split(',').find_map(|it| it.trim().strip_prefix("max-age=")?.parse().ok());
         let lifetime = max_age.map_or(LIFETIME_MAX, Duration::from_secs).min(LIFETIME_MAX);
-        Ok((entries.iter().filter_map(read_key).collect(), lifetime))
+        let (keys, warning) = read_keys(entries);
+        Ok(Download { keys, lifetime, warning: warning.map(|it| fault(&it)) })
     }
 }
 
-/// A key that is not understood is skipped (RFC 7517, section 5). So is a shared secret, which is none once published.
-fn read_key(entry: &serde_json::Value) -> Option<Key> {
-    let jwk: Jwk = serde_json::from_value(entry.clone()).ok()?;
-    let mut algorithms = match &jwk.algorithm {
-        AlgorithmParameters::RSA(_) => AlgorithmFamily::Rsa.algorithms().to_vec(),
-        AlgorithmParameters::EllipticCurve(key) if key.curve == EllipticCurve::P256 => vec![Algorithm::ES256],
-        AlgorithmParameters::EllipticCurve(key) if key.curve == EllipticCurve::P384 => vec![Algorithm::ES384],
-        AlgorithmParameters::OctetKeyPair(key) if key.curve == EllipticCurve::Ed25519 => {
-            vec![Algorithm::EdDSA]
+/// A key that is not understood is skipped (RFC 7517, section 5), with a warning.
+fn read_keys(entries: &[serde_json::Value]) -> (Arc<[Key]>, Option<String>) {
+    let (mut keys, mut skipped) = (Vec::new(), Vec::new());
+    for (place, entry) in (1..).zip(entries) {
+        match Key::read(entry) {
+            Ok(key) => keys.push(key),
+            Err(reason) => skipped.push((place, entry, reason)),
         }
-        _ => return None,
-    };
-    if let Some(name) = entry["alg"].as_str() {
-        algorithms.retain(|algorithm| name.parse().ok() == Some(*algorithm));
     }
-    let common = &jwk.common;
-    let is_for_signatures = common.public_key_use.as_ref().is_none_or(|it| *it == PublicKeyUse::Signature)
-        && common.key_operations.as_ref().is_none_or(|it| it.contains(&KeyOperations::Verify));
-    is_for_signatures.then_some(Key {
-        id: common.key_id.clone(),
-        algorithms,
-        key: DecodingKey::from_jwk(&jwk).ok()?,
-    })
+    // Many issuers publish keys for encryption beside the others.
+    skipped.retain(|(_, entry, _)| keys.is_empty() || key::is_for_signatures(entry));
+    let reasons = skipped.iter().take(NAMED_KEYS_MAX).map(|(place, entry, reason)| match entry.get("kid") {
+        Some(id) => format!("the key {:.100} {reason}", id.to_string()),
+        None => format!("key number {place} {reason}"),
+    });
+    let reasons = reasons.collect::<Vec<_>>().join("; ");
+    let warning = match (keys.is_empty(), skipped.is_empty()) {
+        (false, true) => None,
+        (false, false) => Some(format!("tokens of some keys get 401: {reasons}")),
+        (true, false) => Some(format!("no key can be used, so every token gets 401: {reasons}")),
+        (true, true) => Some("`keys` is empty, so every token gets 401".into()),
+    };
+    (keys.into(), warning)
 }
