@@ -1,6 +1,7 @@
 //! A bounded set of connections, each lent to one caller at a time.
 //!
-//! Invariant: an idle connection is clean, however its last user ended. A future may be dropped at any await.
+//! Invariant: an idle connection has nothing left of its last user, however that ended. A future may be dropped at any
+//! await.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Weak};
@@ -22,7 +23,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 const RECOVERY_TIME: Duration = Duration::from_secs(5);
 
 pub trait Pooled: Sized + Send + 'static {
-    /// Whether the next user would find nothing left by the last.
+    /// Whether the next user may have it as it is.
     fn is_clean(&self) -> bool;
 
     fn stream(&mut self) -> &mut Stream;
@@ -99,7 +100,9 @@ impl<C: Pooled> Place<C> {
     /// With the time since which it was idle. It is open, as far as is known without asking the server.
     pub fn take_idle(&self) -> Option<(C, Instant)> {
         let mut idle = std::iter::from_fn(|| self.pool.pop_idle());
-        idle.find_map(|(mut it, since)| stream::is_quiet(it.stream()).then_some((it, since)))
+        idle.find_map(|(mut it, since)| {
+            (it.is_clean() && stream::is_quiet(it.stream())).then_some((it, since))
+        })
     }
 
     pub fn lease(self, connection: C) -> Lease<C> {

@@ -1,5 +1,6 @@
 //! A connection to a database: TCP, a Unix socket, or TLS over either.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,15 +11,11 @@ use rustls::ClientConfig;
 use rustls::pki_types::{CertificateDer, ServerName};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::{TcpStream, UnixStream, lookup_host};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use crate::poller::Socket;
-
-/// With these, a peer that has vanished shows within a minute.
-const KEEPALIVE_IDLE: Duration = Duration::from_secs(15);
-const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {
     fn socket(&self) -> &Socket;
@@ -38,6 +35,25 @@ impl Duplex for TlsStream<Stream> {
 
 pub type Stream = Box<dyn Duplex>;
 
+/// How TCP finds out that its peer has vanished.
+pub struct Liveness {
+    pub keepalive: Option<TcpKeepalive>,
+    /// For bytes that are not acknowledged. Or the system's.
+    pub user_timeout: Option<Duration>,
+}
+
+/// With this, it shows within a minute.
+pub const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(15)).with_interval(Duration::from_secs(5));
+
+impl Liveness {
+    pub fn apply(&self, socket: SockRef) -> io::Result<()> {
+        self.keepalive.as_ref().map_or(Ok(()), |it| socket.set_tcp_keepalive(it))?;
+        self.user_timeout.map_or(Ok(()), |it| socket.set_tcp_user_timeout(Some(it)))
+    }
+}
+
+#[derive(Clone)]
 pub enum Address {
     Tcp(String, u16),
     Unix(PathBuf),
@@ -45,17 +61,29 @@ pub enum Address {
 
 impl Address {
     pub async fn dial(&self) -> io::Result<Stream> {
+        self.dial_with(&Liveness { keepalive: Some(KEEPALIVE), user_timeout: None }).await
+    }
+
+    pub async fn dial_with(&self, liveness: &Liveness) -> io::Result<Stream> {
         match self {
             Self::Unix(path) => Ok(Box::new(Socket::new(UnixStream::connect(path).await?.into_std()?))),
             Self::Tcp(host, port) => {
                 let stream = TcpStream::connect((host.as_str(), *port)).await?;
-                let keepalive =
-                    TcpKeepalive::new().with_time(KEEPALIVE_IDLE).with_interval(KEEPALIVE_INTERVAL);
-                SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
+                liveness.apply(SockRef::from(&stream))?;
                 stream.set_nodelay(true)?;
                 Ok(Box::new(Socket::new(stream.into_std()?)))
             }
         }
+    }
+
+    /// Gives one for each IP address of a host name.
+    pub async fn resolve(&self) -> io::Result<Vec<Self>> {
+        let Self::Tcp(host, port) = self else { return Ok(vec![self.clone()]) };
+        let found = lookup_host((host.as_str(), *port)).await?.map(|address| match address {
+            SocketAddr::V6(it) if it.scope_id() != 0 => format!("{}%{}", it.ip(), it.scope_id()),
+            _ => address.ip().to_string(),
+        });
+        Ok(found.map(|ip| Self::Tcp(ip, *port)).collect())
     }
 
     /// Gives the server's certificate too.

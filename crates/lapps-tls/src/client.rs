@@ -17,13 +17,25 @@ pub fn client_config(
     roots: Option<&Path>,
     verification: Verification,
 ) -> Result<Arc<ClientConfig>, IdentityError> {
+    Ok(trust(roots, verification)?.into_resuming_config())
+}
+
+/// The same, but it refuses TLS 1.2 and resumes no session.
+pub fn tls13_client_config(
+    roots: Option<&Path>,
+    verification: Verification,
+) -> Result<Arc<ClientConfig>, IdentityError> {
+    Ok(trust(roots, verification)?.into_config(None, false).expect("the usual ciphers serve TLS 1.3"))
+}
+
+fn trust(roots: Option<&Path>, verification: Verification) -> Result<Trust, IdentityError> {
     let mut trust = Trust::verifying(verification);
     match roots {
         _ if verification == Verification::Nothing => {}
         Some(file) => trust.add_roots_in(file)?,
         None => _ = trust.add_system_roots(),
     }
-    Ok(trust.into_resuming_config())
+    Ok(trust)
 }
 
 /// The client presents the chain in `cert` to a server that asks for one. It may be the same file as `key`.

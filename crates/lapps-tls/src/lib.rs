@@ -9,6 +9,6 @@ mod leaf;
 mod tests;
 mod trust;
 
-pub use client::{client_config, with_client_certificate};
+pub use client::{client_config, tls13_client_config, with_client_certificate};
 pub use identity::{IdentityError, server_config};
 pub use trust::{Trust, Verification, distrust_in_words};

@@ -1,6 +1,8 @@
 //! One session with the server.
 //!
-//! Behind a pooler statements are unnamed, as the next may get another session.
+//! Behind a pooler the next transaction may get another session, and this one goes to another client. So statements are
+//! unnamed there, and a reset travels with the request that ends a transaction: a pooler keeps the session until it has
+//! answered all that was sent.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -13,7 +15,8 @@ use postgres_protocol::Oid;
 use postgres_protocol::message::backend::{DataRowBody, Message};
 use postgres_protocol::message::frontend;
 
-use super::error::{Error, INVALID_VALUE, LIMIT_EXCEEDED, NOT_SUPPORTED};
+use super::effects::Effects;
+use super::error::{Error, INVALID_VALUE, LIMIT_EXCEEDED, NOT_SUPPORTED, READ_ONLY_TRANSACTION};
 use super::known::{Known, Shortcut};
 use super::login::{self, CancelKey};
 use super::messages;
@@ -23,10 +26,12 @@ use super::statement::Statement;
 use super::types::Type;
 use super::wire::{self, Wire};
 use crate::pool::Pooled;
-use crate::stream::Stream;
+use crate::stream::{Address, Stream};
 
 /// The tags of commands whose effect outlasts a transaction.
 const LASTING: [&str; 3] = ["SET", "PREPARE", "DECLARE CURSOR"];
+
+const RESET: &str = "DISCARD ALL";
 
 const TYPES_MAX: usize = 10_000;
 
@@ -40,6 +45,10 @@ pub struct Connection {
     settings: Arc<Settings>,
     wire: Wire,
     key: CancelKey,
+    /// `None` once it has refused a write.
+    generation: Option<u64>,
+    /// SQL that follows a reset behind a pooler.
+    login_settings: String,
     /// The server has not said that it is ready since the last request.
     is_busy: bool,
     is_in_transaction: bool,
@@ -50,7 +59,7 @@ pub struct Connection {
     inferred: Vec<Oid>,
     /// The numbers of the statements that the session has by name. `None` behind a pooler.
     named: Option<HashSet<u64>>,
-    /// Named statements that have been sent, and whose answers have yet to be begun.
+    /// Requests that have been sent behind another, and whose answers have yet to be begun.
     answers_due: usize,
     is_between_answers: bool,
 }
@@ -70,13 +79,18 @@ pub struct Failed {
 }
 
 impl Connection {
-    pub async fn open(settings: Arc<Settings>) -> Result<Self, Error> {
-        let (wire, key) = login::log_in(&settings.target).await?;
+    /// `host` is a place among the target's, and `address` one of that host's.
+    pub async fn open(settings: Arc<Settings>, host: usize, address: Address) -> Result<Self, Error> {
+        let generation = Some(settings.generation.current());
+        let (mut wire, key) = login::log_in(&settings.target, host, address).await?;
+        let login_settings = messages::restore_settings(&wire.reported.take().unwrap_or_default());
         let types = HashMap::new();
         let mut connection = Self {
             settings,
             wire,
             key,
+            generation,
+            login_settings,
             is_busy: false,
             is_in_transaction: false,
             has_lasting_state: false,
@@ -88,11 +102,23 @@ impl Connection {
             is_between_answers: true,
         };
         // A pooler makes up the process number that it gives at the login.
-        match connection.run(&format!("select where pg_backend_pid() = {}", key.process()), false).await {
+        match connection.holds(&format!("pg_backend_pid() = {}", connection.key.process)).await {
             Err(error) if !connection.is_ready() => return Err(error),
-            outcome => connection.named = outcome.is_ok_and(|it| it.tag == "SELECT 1").then(HashSet::new),
+            outcome => connection.named = outcome.unwrap_or(false).then(HashSet::new),
         }
         Ok(connection)
+    }
+
+    pub async fn holds(&mut self, condition: &str) -> Result<bool, Error> {
+        Ok(self.run(&format!("select where {condition}"), false).await?.tag == "SELECT 1")
+    }
+
+    fn is_behind_pooler(&self) -> bool {
+        self.named.is_none()
+    }
+
+    fn is_outdated(&self) -> bool {
+        self.generation != Some(self.settings.generation.current())
     }
 
     pub fn is_broken(&self) -> bool {
@@ -127,7 +153,8 @@ impl Connection {
             }
             return self.run(&statement.sql, statement.wants_rows).await.map_err(late);
         }
-        if let Some(shortcut) = shortcut.filter(|_| !must_ask)
+        let resets = self.plan_reset(&statement.sql);
+        if let Some(shortcut) = shortcut.filter(|_| !must_ask && !resets)
             && let Some(outcome) = self.take_shortcut(statement, shortcut).await?
         {
             return Ok(outcome);
@@ -136,7 +163,7 @@ impl Connection {
         if let Err(reason) = self.write(|output| messages::run(statement, &known, "", output)) {
             return self.synchronise().await.and(Err(Error::new(INVALID_VALUE, reason))).map_err(early);
         }
-        self.finish(statement.wants_rows).await.map_err(late)
+        self.finish_and_reset(statement.wants_rows, resets).await.map_err(late)
     }
 
     /// Returns whether it goes out with the next request. Then [`Self::receive_named`] must follow, in the same order.
@@ -233,7 +260,35 @@ impl Connection {
     /// For SQL without parameters, which may be several statements.
     pub async fn run(&mut self, sql: &str, keeps_rows: bool) -> Result<Outcome, Error> {
         frontend::query(sql, &mut self.wire.output)?;
-        self.finish(keeps_rows).await
+        let resets = self.plan_reset(sql);
+        self.finish_and_reset(keeps_rows, resets).await
+    }
+
+    /// Returns whether a reset must travel with this SQL.
+    fn plan_reset(&mut self, sql: &str) -> bool {
+        if !self.is_behind_pooler() {
+            return false;
+        }
+        let effects = Effects::of(sql, self.is_in_transaction);
+        self.has_lasting_state |= effects.may_leave_state;
+        self.has_lasting_state && !effects.ends_in_transaction
+    }
+
+    /// The reset is a request of its own, so it runs after deferred triggers, and after an error too.
+    async fn finish_and_reset(&mut self, keeps_rows: bool, resets: bool) -> Result<Outcome, Error> {
+        if !resets {
+            return self.finish(keeps_rows).await;
+        }
+        frontend::query(RESET, &mut self.wire.output)?;
+        frontend::query(&self.login_settings, &mut self.wire.output)?;
+        self.answers_due = 2;
+        let (outcome, mut is_reset) = (self.finish(keeps_rows).await, true);
+        while self.answers_due > 0 && self.is_between_answers {
+            self.answers_due -= 1;
+            is_reset &= self.finish(false).await.is_ok();
+        }
+        self.has_lasting_state = !is_reset;
+        outcome
     }
 
     /// Whether [`Self::answer`] needs no statement of its own.
@@ -304,7 +359,7 @@ impl Connection {
                     kept => kept?,
                 },
                 Message::CommandComplete(body) if outcome.is_ok() => {
-                    self.has_lasting_state |= LASTING.contains(&body.tag()?);
+                    self.has_lasting_state |= !self.is_behind_pooler() && LASTING.contains(&body.tag()?);
                     if body.tag()? == "LISTEN" {
                         return Err(Error::new(
                             NOT_SUPPORTED,
@@ -313,7 +368,7 @@ impl Connection {
                     }
                     outcome = Ok(Outcome { tag: body.tag()?.into(), rows: std::mem::take(&mut rows) });
                 }
-                Message::ErrorResponse(body) => outcome = Err(body.into()),
+                Message::ErrorResponse(body) => outcome = Err(self.note_error(body.into())),
                 Message::ReadyForQuery(body) => {
                     (self.is_busy, self.is_in_transaction) = (self.answers_due > 0, body.status() != b'I');
                     self.is_between_answers = true;
@@ -326,6 +381,16 @@ impl Connection {
                 _ => {}
             }
         }
+    }
+
+    /// A failover can leave the old primary running as a replica, with all of the pool's sessions on it.
+    fn note_error(&mut self, error: Error) -> Error {
+        if error.sqlstate == READ_ONLY_TRANSACTION
+            && let Some(generation) = self.generation.take()
+        {
+            self.settings.generation.end(generation);
+        }
+        error
     }
 
     fn keep(&self, rows: &mut Rows, row: DataRowBody) -> Result<(), Error> {
@@ -384,7 +449,7 @@ impl Connection {
 
 impl Pooled for Connection {
     fn is_clean(&self) -> bool {
-        !(self.is_busy || self.is_in_transaction || self.has_lasting_state)
+        !(self.is_busy || self.is_in_transaction || self.has_lasting_state || self.is_outdated())
     }
 
     fn stream(&mut self) -> &mut Stream {
@@ -395,14 +460,17 @@ impl Pooled for Connection {
         if self.is_busy {
             if !self.is_broken() {
                 // The request may come late, so the session must never run another statement.
-                login::cancel(&self.settings.target, self.key).await.ok()?;
+                login::cancel(&self.settings.target, &self.key).await.ok()?;
             }
             return None;
         }
         if self.is_in_transaction {
             self.run("ROLLBACK", false).await.ok()?;
         }
-        self.run("DISCARD ALL", false).await.ok()?;
+        if self.is_behind_pooler() || self.is_outdated() {
+            return self.is_clean().then_some(self);
+        }
+        self.run(RESET, false).await.ok()?;
         self.has_lasting_state = false;
         self.named.iter_mut().for_each(HashSet::clear);
         Some(self)

@@ -7,7 +7,8 @@ use lapps_doc::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{Connection, Failed, Outcome};
-use super::error::{CANCELED, CANNOT_CONNECT, CONNECTION_FAILURE, Error, INVALID_TRANSACTION_STATE};
+use super::error::{CANCELED, CANNOT_CONNECT, Error, INVALID_TRANSACTION_STATE};
+use super::hosts;
 use super::known::Shortcut;
 use super::settings::Settings;
 use super::statement::Statement;
@@ -74,17 +75,9 @@ impl Database {
     }
 
     async fn connect(&self, deadline: Instant) -> Result<Connection, Error> {
-        let target = &self.settings.target;
-        let deadline = deadline.min(Instant::now() + values::seconds(target.connect_seconds));
         // A login computes for milliseconds.
-        let opened = timeout_at(deadline, side::run(Connection::open(self.settings.clone()))).await;
-        opened.ok().flatten().unwrap_or_else(|| Err(Error::new(CANNOT_CONNECT, "timed out"))).map_err(
-            |error| {
-                let sqlstate =
-                    if error.sqlstate == CONNECTION_FAILURE { CANNOT_CONNECT } else { &error.sqlstate };
-                Error::new(sqlstate, format!("cannot connect to {}: {}", target.address, error.message))
-            },
-        )
+        let opened = side::run(hosts::connect(self.settings.clone(), deadline)).await;
+        opened.unwrap_or_else(|| Err(Error::new(CANNOT_CONNECT, "cannot connect")))
     }
 
     pub(super) async fn until<T>(

@@ -15,6 +15,7 @@ pub const CONNECTION_FAILURE: &str = "08006";
 pub const NOT_SUPPORTED: &str = "0A000";
 pub const INVALID_VALUE: &str = "22023";
 pub const INVALID_TRANSACTION_STATE: &str = "25000";
+pub const READ_ONLY_TRANSACTION: &str = "25006";
 pub const FAILED_TRANSACTION: &str = "25P02";
 pub const DUPLICATE_COLUMN: &str = "42701";
 pub const TOO_MANY_CONNECTIONS: &str = "53300";
@@ -40,6 +41,11 @@ impl Error {
     /// The classes of a value that does not fit, a type or name that does not, a changed result, and a lost statement.
     pub(super) fn may_be_of_the_schema(&self) -> bool {
         ["22", "42", "0A", "26"].iter().any(|class| self.sqlstate.starts_with(class))
+    }
+
+    /// A wrong password or no such database, which another host or another encryption would not cure.
+    pub(super) fn is_of_the_login(&self) -> bool {
+        matches!(self.sqlstate.as_str(), "28P01" | "3D000")
     }
 
     /// By an operator or a shutdown, or for being idle.

@@ -1,6 +1,7 @@
 //! The messages that run a statement, with results as text. After an error, the output is fit only to be dropped.
 
 use bytes::{BufMut, BytesMut};
+use postgres_protocol::escape::escape_literal;
 use postgres_protocol::message::frontend;
 use postgres_protocol::{IsNull, Oid};
 
@@ -9,6 +10,26 @@ use super::known::Known;
 use super::statement::Statement;
 
 const TOO_LARGE: &str = "the parameters are too many or too large";
+
+/// A pooler sets these on each session that it lends, and takes a reset for its client's wish to have the defaults.
+const POOLERS_SETTINGS: [&str; 7] = [
+    "application_name",
+    "client_encoding",
+    "DateStyle",
+    "IntervalStyle",
+    "search_path",
+    "standard_conforming_strings",
+    "TimeZone",
+];
+
+/// SQL that gives those the values that were reported at the login.
+pub fn restore_settings(reported: &[(String, String)]) -> String {
+    let calls = reported
+        .iter()
+        .filter(|(name, _)| POOLERS_SETTINGS.contains(&name.as_str()))
+        .map(|(name, value)| format!("pg_catalog.set_config('{name}', {}, false)", escape_literal(value)));
+    format!("select {}", calls.collect::<Vec<_>>().join(", "))
+}
 
 /// Has the server say which types it infers.
 pub fn parse_unnamed(statement: &Statement, declared: &[Oid], output: &mut BytesMut) -> Result<(), String> {

@@ -15,17 +15,29 @@ const KEPT_BYTES_MAX: usize = 64 << 10;
 /// Any message but a row may be this large, however low the limit on results is.
 const MESSAGE_BYTES_MAX: usize = 1 << 20;
 
+/// A server reports about 15 settings.
+const REPORTED_MAX: usize = 100;
+
 pub struct Wire {
     pub stream: Stream,
     pub output: BytesMut,
     pub is_broken: bool,
+    /// While it is there, it gathers the names and values of the settings that the server reports.
+    pub reported: Option<Vec<(String, String)>>,
     input: BytesMut,
     has_grown: bool,
 }
 
 impl Wire {
     pub fn new(stream: Stream) -> Self {
-        Self { stream, output: BytesMut::new(), is_broken: false, input: BytesMut::new(), has_grown: false }
+        Self {
+            stream,
+            output: BytesMut::new(),
+            is_broken: false,
+            reported: None,
+            input: BytesMut::new(),
+            has_grown: false,
+        }
     }
 
     pub async fn flush(&mut self) -> Result<(), Error> {
@@ -49,11 +61,15 @@ impl Wire {
                 return Err(too_large(bytes_max));
             }
             match Message::parse(&mut self.input)? {
-                Some(
-                    Message::NoticeResponse(_)
-                    | Message::ParameterStatus(_)
-                    | Message::NotificationResponse(_),
-                ) => {}
+                Some(Message::ParameterStatus(body)) => {
+                    if let (Some(reported), Ok(name), Ok(value)) =
+                        (&mut self.reported, body.name(), body.value())
+                        && reported.len() < REPORTED_MAX
+                    {
+                        reported.push((name.into(), value.into()));
+                    }
+                }
+                Some(Message::NoticeResponse(_) | Message::NotificationResponse(_)) => {}
                 Some(message) => return Ok(message),
                 None => {
                     self.input.reserve(READ_BYTES);

@@ -14,9 +14,17 @@ use super::{Identity, PATIENCE, Process, Signal, private_address, wait_until};
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
 
-/// Each user is named after how it logs in, but for the first.
-const ACCESS: &str = "local all all trust\nhost all md5 all md5\nhost all plain all password\n\
-                      host all all all scram-sha-256\n";
+/// Users are named after how they log in; `leaf` does so with the certificate of an [`Identity`].
+const ACCESS: &str = "
+local all all trust
+host all md5 all md5
+host all plain all password
+hostssl all with_tls all trust
+hostnossl all without_tls all trust
+hostssl all leaf all trust clientcert=verify-full
+host all with_tls,without_tls,leaf all reject
+host all all all scram-sha-256
+";
 
 pub struct Postgres {
     pub address: SocketAddr,
@@ -41,6 +49,12 @@ impl Postgres {
 
     pub fn url(&self) -> String {
         format!("postgres://postgres:hunter2%2F%40%23@{}/postgres", self.address)
+    }
+
+    /// Gives the parameters for a login that fits in a short timeout. In a debug build on a busy machine, SCRAM does not.
+    pub fn add_quick_login(&self) -> &'static str {
+        self.sql("set password_encryption = md5; create user md5 superuser password 'a'");
+        "user=md5&password=a"
     }
 
     pub fn socket_folder(&self) -> &Path {
@@ -68,7 +82,7 @@ impl Postgres {
         ]);
         command.args(["-F", "-c", "shared_buffers=8MB", "-c", "timezone=UTC", "-k"]).arg(self.folder.path());
         let process = Process::spawn(&mut command);
-        process.wait_for_stderr("ready to accept connections");
+        process.wait_for_stderr("ready to accept");
         self.process = Some(process);
     }
 
@@ -79,13 +93,13 @@ impl Postgres {
         self.restart();
     }
 
-    /// PgBouncer, which gives each transaction any of its two sessions. Gives its URL too.
-    pub fn start_pooler(&self) -> (Process, String) {
+    /// PgBouncer, which gives each transaction any of its two sessions. `more` are lines of its settings.
+    pub fn start_pooler(&self, more: &str) -> (Process, SocketAddr) {
         let (address, folder, port) = (private_address(1), self.folder.path().display(), self.address.port());
         let settings = format!(
             "[databases]\npostgres = host={folder} port={port} user=postgres\n[pgbouncer]\nlisten_addr = {}\n\
              listen_port = {}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n\
-             default_pool_size = 2\nserver_round_robin = 1\n",
+             default_pool_size = 2\nserver_round_robin = 1\n{more}\n",
             address.ip(),
             address.port()
         );
@@ -94,7 +108,7 @@ impl Postgres {
         let pooler =
             Process::spawn(command.arg("pooler.ini").envs(env::var_os("PATH").map(|it| ("PATH", it))));
         pooler.wait_for_stderr("process up");
-        (pooler, format!("postgres://postgres@{address}/postgres"))
+        (pooler, address)
     }
 
     /// What psql prints, with `|` between columns.
@@ -105,16 +119,25 @@ impl Postgres {
         Process::finish(psql.arg(self.folder.path()), 0).stdout().trim_end().into()
     }
 
+    /// The same by this URL, or `None` if psql fails.
+    #[track_caller]
+    pub fn sql_at(&self, url: &str, sql: &str) -> Option<String> {
+        let mut psql = Process::spawn(self.command("psql").args(["-XAtqw", "-c", sql, "-d", url]));
+        psql.wait(PATIENCE).success().then(|| psql.stdout().trim_end().into())
+    }
+
     #[track_caller]
     pub fn wait_for(&self, sql: &str, result: &str) {
         wait_until(&format!("{sql} to give {result}"), || self.sql(sql) == result);
     }
 
-    fn write(&self, name: &str, text: &str) {
+    /// A file that the server, psql and PgBouncer may read. Gives its path.
+    pub fn write(&self, name: &str, text: &str) -> String {
         let path = self.folder.path().join(name);
         fs::write(&path, text).unwrap();
         fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
         hand_over(&path);
+        path.display().to_string()
     }
 
     fn command(&self, program: &str) -> Command {
@@ -122,7 +145,11 @@ impl Postgres {
     }
 
     fn as_owner(&self, mut command: Command) -> Command {
-        command.env_clear().current_dir(&self.folder).env("PGCLIENTENCODING", "UTF8");
+        command
+            .env_clear()
+            .current_dir(&self.folder)
+            .env("HOME", self.folder.path())
+            .env("PGCLIENTENCODING", "UTF8");
         if rustix::process::geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }

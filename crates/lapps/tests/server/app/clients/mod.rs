@@ -3,7 +3,9 @@
 mod examples;
 mod fetch;
 mod jwt;
+mod pgbouncer;
 mod postgres;
+mod postgres_login;
 mod postgres_pool;
 mod redis;
 mod round_trips;

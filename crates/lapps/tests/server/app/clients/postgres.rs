@@ -1,8 +1,8 @@
-//! `app.postgres`: what statements take and give, and how it logs in.
+//! `app.postgres`: what statements take and give.
 
 use super::*;
 
-on_both_reactors!(statements_and_transactions, logins_and_tls);
+on_both_reactors!(statements_and_transactions);
 
 const SOURCE: &str = "url = os.getenv('URL') db = app.postgres(url) \
                       function one(sql, ...) return db:query('select ' .. sql .. ' as it', ...)[1].it end \
@@ -111,54 +111,10 @@ fn statements_and_transactions(io: Io) {
         ("db:query('select $1', print)", "function"),
         ("db:transaction()", "must be a function"),
         ("app.postgres()", "the URL must be a string, not nil"),
-        ("app.postgres('host=a')", "the URL must be like"),
-        ("app.postgres(url .. '?sslmod=require')", "not one of"),
+        ("app.postgres('mysql://a')", "the URL must be like"),
+        ("app.postgres(url .. '?sslmod=require')", "unknown parameter `sslmod`"),
         ("app.postgres(url, { pool_size = 0 })", "from 1 to 10000"),
     ] {
         assert_mentions(&server.misuse(statement), &[complaint]);
     }
-}
-
-fn logins_and_tls(io: Io) {
-    let mut postgres = Postgres::start();
-    postgres
-        .sql("set password_encryption = md5; create user md5 password 'a'; create user plain password 'b'");
-    let (address, url) = (postgres.address, postgres.url());
-    let (identity, stranger) = (identity_for(address.ip(), "sha384"), Identity::new(EC_KEY));
-    let [root, other_root] = [&identity, &stranger].map(|it| it.path("root.pem").display().to_string());
-    let source = "app.post('/', function(req) \
-                  return app.postgres(req.body):query('select ssl from pg_stat_ssl where pid = pg_backend_pid()') end)";
-    let mut server = start(io, json!({}), source, &[("SSL_CERT_FILE", &root)]);
-    let check = |url: &str, outcome: Result<bool, &str>| {
-        case(url);
-        let reply = server.dial().ask(post("/", url));
-        match outcome {
-            Ok(is_secure) => assert_eq!(reply.json(), json!([{"ssl": is_secure}])),
-            Err(complaint) => {
-                reply.is(500);
-                server.wait_for_stderr(complaint);
-            }
-        }
-    };
-    let folder = postgres.socket_folder().display();
-    check(&format!("postgres:///?host={folder}&port={}&user=postgres", address.port()), Ok(false));
-    check(&format!("postgres://md5:a@{address}/postgres"), Ok(false));
-    check(&format!("postgres://plain:b@{address}/postgres?sslmode=prefer"), Ok(false));
-    check(&format!("postgres://postgres:hunter2@{address}"), Err("[28P01]"));
-    check(&format!("postgres://postgres@{address}"), Err("the URL has none"));
-    check(&format!("postgres://postgres:hunter2@{}", private_address(1)), Err("Connection refused"));
-    check(&format!("{url}?sslmode=require"), Err("does not offer TLS"));
-
-    postgres.offer_tls(&identity);
-    check(&url, Ok(false));
-    check(&format!("{url}?sslmode=prefer"), Ok(true));
-    check(&format!("{url}?sslmode=require&channel_binding=require"), Ok(true));
-    check(
-        &format!("postgres://plain:b@{address}?channel_binding=require"),
-        Err("does not offer channel binding"),
-    );
-    check(&format!("{url}?sslmode=prefer&sslrootcert={other_root}"), Err("invalid peer certificate"));
-    postgres.offer_tls(&stranger);
-    check(&format!("{url}?sslrootcert={other_root}"), Err("not valid for name"));
-    assert_keeps_secret(&mut server, "hunter2");
 }

@@ -78,15 +78,16 @@ fn after_a_disconnect(server: &Server, postgres: &Postgres) {
 }
 
 fn after_timeouts(server: &Server, postgres: &Postgres) {
-    server.evaluate(
-        r#"local hasty = app.postgres(url, { pool_size = 1, timeout = 0.3 })
+    server.evaluate(&format!(
+        r#"local hasty = app.postgres(url .. "?{}", {{ pool_size = 1, timeout = 0.3 }})
         -- On a busy machine, time may run out at an earlier step.
         local function eventually(part, body)
           repeat until tostring(select(2, pcall(hasty.transaction, hasty, body))):find(part, 1, true)
         end
         eventually("timed out after 0.3 s [57014]", function() add(hasty) hasty:query("select pg_sleep(300)") end)
         eventually("idle for longer", function() add(hasty) app.sleep(0.4) end)"#,
-    );
+        postgres.add_quick_login()
+    ));
     postgres.wait_for(SLEEPERS, "0");
     assert_clean(server, postgres);
 }

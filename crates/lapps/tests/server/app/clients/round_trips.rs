@@ -184,7 +184,8 @@ fn waiting_selects_share_a_connection_and_keep_their_own_outcomes(io: Io) {
 
 fn statements_work_behind_pgbouncer(io: Io) {
     let postgres = Postgres::start();
-    let (_pooler, url) = postgres.start_pooler();
+    let (_pooler, address) = postgres.start_pooler("");
+    let url = format!("postgres://postgres@{address}/postgres");
     let server = start(io, json!({}), "db = app.postgres(os.getenv('URL')) ", &[("URL", &url)]);
     server.evaluate(
         r#"local unfinished, problem = 30, nil
