@@ -3,6 +3,7 @@ local prelude = ... --[[@as lapps.Prelude]]
 local attempt, not_compiled, name = prelude.failure.attempt, prelude.failure.not_compiled, prelude.name
 local file = prelude.folder .. "/" .. name .. ".lua"
 local globals, rawget, rawset, type = _G, rawget, rawset, type
+local getinfo, match, next = debug.getinfo, string.match, next
 
 ---@class lapps.Loader
 local loader = {}
@@ -29,6 +30,22 @@ local function preload_own_file()
   package.loaded[name], package.preload[name] = nil, chunk
 end
 
+---@param service table
+---@param callbacks string[]
+local function look_for_misspellings(service, callbacks)
+  for key, value in next, service do
+    if type(key) == "string" and type(value) == "function" then
+      local place = getinfo(value, "S")
+      local source = match(place.source, "^@(.*)")
+      for i = 1, #callbacks do
+        if rawget(service, callbacks[i]) == nil then
+          prelude.check_spelling(key, callbacks[i], source or file, source and place.linedefined)
+        end
+      end
+    end
+  end
+end
+
 ---@param callbacks string[] the functions that the service must have
 ---@param optional string[] those that it may have
 ---@return lapps.Failure?
@@ -47,6 +64,8 @@ function loader.load(callbacks, optional)
     return { fault = "shape", file = file, message = "it returns no table and sets no global `" .. name .. "`" }
   end
   rawset(globals, name, service)
+  look_for_misspellings(service, callbacks)
+  look_for_misspellings(service, optional)
   for i = 1, #callbacks do
     if type(service[callbacks[i]]) ~= "function" then
       return { fault = "shape", file = file, message = "its table has no function `" .. callbacks[i] .. "`" }

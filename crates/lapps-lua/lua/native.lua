@@ -18,6 +18,8 @@ local ffi = require("ffi")
 ---@field hashes table<string, fun(value: any): string|number|nil>
 ---@field run_shell fun(command: string): integer
 ---@field locate fun(path: any): string?
+---@field check_encoding fun(path: any)
+---@field check_spelling fun(name: string, callback: string, file: string, line: integer?)
 ---@field report fun(callback: string, failure: lapps.Failure)
 ---@field native lapps.Native
 ---@field codes table<string, table<string, integer>> those of src/codes.rs

@@ -5,7 +5,7 @@ use lapps_hub::{Queues, StopFlag, TopicError};
 use lapps_proto::Kind;
 
 use crate::codes::codes;
-use crate::{Client, Failure};
+use crate::{Client, Failure, Warning};
 
 /// No method may call into Lua. Any of them may be called between two others, by a finalizer.
 ///
@@ -41,6 +41,8 @@ pub trait Host: 'static {
 
     /// A callback of a running service has failed.
     fn report(&mut self, callback: &str, failure: Failure);
+
+    fn warn(&mut self, warning: Warning);
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -15,6 +15,7 @@ use crate::native::ServiceEvent;
 use crate::prelude::{Files, lua_files, run_files};
 use crate::{
     Detour, Failure, Fault, Host, Refused, bcast, codes, cws, mqr, murmur, native, nljson, pam, rpc, shell,
+    warning,
 };
 
 const PRELUDE: Files = lua_files![
@@ -22,6 +23,7 @@ const PRELUDE: Files = lua_files![
     "aliases",
     "printing",
     "shell",
+    "encoding",
     "failure",
     "paths",
     "loader",
@@ -99,7 +101,9 @@ impl Instance {
 
 /// Checks the syntax of a file, and runs none of it. The failure names no file.
 pub fn compile(source: &[u8]) -> Result<(), Failure> {
-    match native::new_state().load(source).set_name("=").into_function() {
+    let lua = native::new_state();
+    let _allocator = Allocator::unlimited(&lua)?;
+    match lua.load(source).set_name("=").into_function() {
         Err(mlua::Error::SyntaxError { message, .. }) => {
             let located = message.strip_prefix(':').and_then(|rest| rest.split_once(": "));
             let (line, message) = located.map_or((None, &*message), |(line, rest)| (line.parse().ok(), rest));
@@ -125,6 +129,12 @@ fn load_prelude<H: Host>(lua: &Lua, program: &Program, host: &Rc<RefCell<H>>) ->
     prelude.set("codes", codes)?;
     prelude.set("refusals", lua.create_table_from(Refused::TEXTS.map(|(it, text)| (it as u8, text)))?)?;
     prelude.set("report", reporter(lua, host.clone())?)?;
+    let warner = || {
+        let host = host.clone();
+        move |warning| host.borrow_mut().warn(warning)
+    };
+    prelude.set("check_encoding", warning::encoding_check(lua, warner())?)?;
+    prelude.set("check_spelling", warning::spelling_check(lua, warner())?)?;
     prelude.set("speaks_lapps", program.style == Style::Lapps)?;
     prelude.set("documents", nljson::open(lua)?)?;
     prelude.set("rpc", rpc::open(lua, host.clone())?)?;

@@ -24,6 +24,7 @@ mod pam;
 mod prelude;
 mod rpc;
 mod shell;
+mod warning;
 
 pub use client::{Client, ClientEvent, NotOpen};
 pub use definitions::DEFINITIONS;
@@ -32,6 +33,7 @@ pub use failure::{Failure, Fault};
 pub use heap::heap_bytes;
 pub use host::{Event, Host, Refused};
 pub use instance::{Instance, Program, Style, compile};
+pub use warning::{Doubt, Warning};
 
 /// LuaJIT's longest string.
 pub const STRING_BYTES_MAX: usize = 0x7fff_fe00;

@@ -345,19 +345,19 @@ function app.array(items) end
 
 app.log = {}
 
----Logs its arguments with spaces between them, tables as JSON.
+---Logs its arguments with spaces between them, tables as JSON. In a JSON log, one table gives fields.
 ---@param ... any
 function app.log.debug(...) end
 
----Logs its arguments with spaces between them, tables as JSON.
+---Logs its arguments with spaces between them, tables as JSON. In a JSON log, one table gives fields.
 ---@param ... any
 function app.log.info(...) end
 
----Logs its arguments with spaces between them, tables as JSON.
+---Logs its arguments with spaces between them, tables as JSON. In a JSON log, one table gives fields.
 ---@param ... any
 function app.log.warn(...) end
 
----Logs its arguments with spaces between them, tables as JSON.
+---Logs its arguments with spaces between them, tables as JSON. In a JSON log, one table gives fields.
 ---@param ... any
 function app.log.error(...) end
 

@@ -5,9 +5,10 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use lapps_proto::handshake::{Offer, Rejection, Upgrade, chosen_protocol};
 use lapps_proto::http::{
-    BodyReader, Framing, HEAD_BYTES_MAX, HeadScanner, LAST_CHUNK, Params, Pattern, Refusal, Request, Router,
-    Selection, Terms, Validators, decoded, write_chunk,
+    BodyInflater, BodyReader, Coding, Framing, HEAD_BYTES_MAX, HeadScanner, LAST_CHUNK, Params, Pattern,
+    Refusal, Request, Router, Selection, Terms, Validators, decoded, forwarded, write_chunk,
 };
+use lapps_proto::proxy_header::ProxyHeader;
 
 use crate::{Property, Settings, cut};
 
@@ -33,6 +34,7 @@ fn accepts([filler, cuts, limit]: Settings, bytes: &[u8]) -> bool {
             _ => wire.push(byte),
         }
     }
+    wire.drain(..skip_proxy_header(&wire));
     let (mut exchanges, mut from_pieces) = (Vec::new(), Vec::new());
     let outcome = receive(&[&wire], max_body, &mut exchanges);
     assert_eq!(receive(&cut(&wire, cuts), max_body, &mut from_pieces), outcome);
@@ -41,6 +43,11 @@ fn accepts([filler, cuts, limit]: Settings, bytes: &[u8]) -> bool {
     for exchange in &exchanges {
         check_body(exchange, max_body, cuts);
         let request = Request::parse(&exchange.head).unwrap();
+        let coding = Terms::of(&request).unwrap().coding;
+        assert_eq!(
+            inflate(coding, &[&exchange.body], max_body).ok(),
+            inflate(coding, &cut(&exchange.body, cuts), max_body).ok()
+        );
         check_fields(&exchange.head, &request);
         check_routes(&request);
         check_selection(&request);
@@ -50,6 +57,27 @@ fn accepts([filler, cuts, limit]: Settings, bytes: &[u8]) -> bool {
     let is_switch = Offer::new([0; 16]).check_response(&wire).is_ok();
     assert!(!is_switch || chosen_protocol(&wire).is_empty(), "no protocol was offered");
     is_switch || outcome.is_ok()
+}
+
+/// Its length, or 0 if there is none. No part of a header may be refused, or be taken for all of it.
+fn skip_proxy_header(wire: &[u8]) -> usize {
+    let Ok(Some(header)) = ProxyHeader::parse(wire) else { return 0 };
+    assert!((0..header.length).all(|end| ProxyHeader::parse(&wire[..end]) == Ok(None)));
+    assert_eq!(ProxyHeader::parse(&wire[..header.length]), Ok(Some(header)));
+    header.length
+}
+
+fn inflate(coding: Coding, reads: &[&[u8]], max_body: u64) -> Result<Vec<u8>, Refusal> {
+    let Some(mut inflater) = BodyInflater::new(coding, max_body) else { return Ok(reads.concat()) };
+    let length = reads.iter().map(|read| read.len() as u64).sum();
+    let (mut reader, mut body) = (BodyReader::new(Framing::Length(length), max_body)?, Vec::new());
+    for mut input in reads.iter().copied() {
+        while !input.is_empty() || inflater.has_work() {
+            input = &input[inflater.step(&mut reader, input, &mut body)?..];
+        }
+    }
+    assert!(body.len() as u64 <= max_body);
+    Ok(body)
 }
 
 /// As a connection does. Gives the bytes that wait for more.
@@ -99,8 +127,10 @@ fn check_fields(head: &[u8], request: &Request) {
 
     let joined = decoded::headers(&request.headers);
     assert!(request.headers.iter().all(|(name, _)| joined.contains_key(&name.to_ascii_lowercase())));
-    assert!(joined.values().flatten().all(|byte| !b"\r\n\0".contains(byte)));
-    assert!(decoded::cookies(&request.headers).keys().flat_map(|name| *name).all(|it| !b";=".contains(it)));
+    assert!(joined.values().all(|value| !value.contains(['\r', '\n', '\0'])));
+    assert!(decoded::cookies(&request.headers).keys().all(|name| !name.contains([';', '='])));
+    assert!(forwarded::hops(&request.headers).iter().all(|hop| !hop.contains(&b',')));
+    assert!(forwarded::hosts(&request.headers).iter().all(|host| !host.contains(',')));
     assert!(decoded::form(request.query().as_bytes()).count() <= request.query().split('&').count());
 }
 
@@ -168,7 +198,12 @@ fn check_upgrade(request: &Request) {
 }
 
 fn seeds() -> Vec<(Settings, Vec<u8>)> {
-    let requests: [&[u8]; 7] = [
+    let requests: [&[u8]; 9] = [
+        b"PROXY TCP4 192.0.2.7 10.0.0.1 4711 80\r\nGET / HTTP/1.0\r\nForwarded: for=\"[::1]:1\";host=a, for=b\r\n\
+          X-Forwarded-Host: c, d:1\r\nX-Forwarded-Port: 2\r\n\r\n",
+        b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c\xc0\0\x02\x07\x0a\0\0\x01\x12\x67\0\x50\
+          POST / HTTP/1.0\r\nContent-Encoding: deflate\r\nContent-Length: 13\r\n\r\n\
+          \x78\x9c\xcb\x48\xcd\xc9\xc9\x07\0\x06\x2c\x02\x15",
         b"GET /a/b/c%2Fd?x=1&y=%C3+z HTTP/1.1\r\nHost: h\r\nRoute: /:p/b/*q\r\nCookie: a=1; b=\"%20\"\r\n\r\n",
         b"\r\nPOST http://h/a/ HTTP/1.0\nConnection: keep-alive\nContent-Length: 5\n\nhelloHEAD / HTTP/1.0\n\n",
         b"PUT /a HTTP/1.1\r\nHost: h\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n\

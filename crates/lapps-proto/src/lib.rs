@@ -10,6 +10,7 @@ pub mod frame;
 pub mod handshake;
 pub mod http;
 mod mask;
+pub mod proxy_header;
 pub mod rpc;
 mod target;
 mod violation;

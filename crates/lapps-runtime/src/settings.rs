@@ -1,5 +1,6 @@
 //! What the runtime is told, with every default applied.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,6 +37,13 @@ pub struct Settings {
     pub broker_bcast: bool,
     /// Whether anybody reads the meters.
     pub is_metered: bool,
+}
+
+impl Settings {
+    /// A proxy always may, as its clients are judged one by one.
+    pub fn may_connect(&self, peer: IpAddr) -> bool {
+        self.acl.admits(peer) || self.proxies.trusts(peer)
+    }
 }
 
 /// For `cws` and `app.connect`. The files need not exist.

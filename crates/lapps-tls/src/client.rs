@@ -5,11 +5,9 @@ use std::sync::Arc;
 
 use rustls::ClientConfig;
 use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::{self, PemObject};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
-use crate::identity::{IdentityError, fault, read_chain};
+use crate::identity::{IdentityError, fault, read_chain, read_key};
 use crate::trust::{Trust, Verification, public_key};
 
 /// Trusts the certificates in `roots`, or else the system's. Connections resume the sessions of earlier ones.
@@ -47,10 +45,7 @@ pub fn with_client_certificate(
     let chain = read_chain(cert)?;
     let unfit =
         |problem: String| fault(key, problem, "name the certificate's key, in PEM form and not encrypted");
-    let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| match error {
-        pem::Error::Io(error) => unfit(format!("cannot read this file: {error}")),
-        _ => unfit("there is no usable private key in this file".into()),
-    })?;
+    let secret = read_key(key)?;
     let signer = aws_lc_rs::default_provider().key_provider.load_private_key(secret);
     let signer = signer.map_err(|error| unfit(format!("the key cannot be used: {error}")))?;
     if signer.public_key() != public_key(&chain[0]).ok() {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
+
+use crate::pem;
 
 const FILE_BYTES_MAX: u64 = 4 << 20;
 
@@ -24,6 +25,10 @@ pub struct IdentityError {
 pub fn server_config(cert: &Path, key: &Path, allow_tls12: bool) -> Result<Arc<ServerConfig>, IdentityError> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let chain = read_chain(cert)?;
+    if let Some(place) = chain.iter().position(|certificate| !is_whole(certificate)) {
+        let problem = format!("certificate {} of {} in this file is damaged", place + 1, chain.len());
+        return Err(fault(cert, problem, "copy it again from where it was issued"));
+    }
     let unusable = |error: rustls::Error| {
         fault(
             key,
@@ -61,23 +66,59 @@ pub(crate) fn versions(allow_tls12: bool) -> &'static [&'static rustls::Supporte
 
 /// The chain is never empty.
 pub(crate) fn read_chain(file: &Path) -> Result<Vec<CertificateDer<'static>>, IdentityError> {
-    const REMEDY: &str = "it must be PEM, with a line -----BEGIN CERTIFICATE----- for each certificate";
-    match CertificateDer::pem_slice_iter(&read(file)?).collect::<Result<Vec<_>, _>>() {
-        Ok(chain) if chain.is_empty() => Err(fault(file, "there is no certificate in this file", REMEDY)),
-        Ok(chain) => Ok(chain),
-        Err(error) => Err(fault(file, describe(error), REMEDY)),
+    read_certificates(file, true)
+}
+
+/// A bundle of roots is of use even if some are in a form that is not read.
+pub(crate) fn read_roots(file: &Path) -> Result<Vec<CertificateDer<'static>>, IdentityError> {
+    read_certificates(file, false).or_else(|_| read_certificates(file, true))
+}
+
+fn read_certificates(file: &Path, needs_all: bool) -> Result<Vec<CertificateDer<'static>>, IdentityError> {
+    const REMEDY: &str =
+        "it must be PEM in ASCII, with a line -----BEGIN CERTIFICATE----- for each certificate";
+    let mut chain = Vec::new();
+    for section in pem::sections(&read(file)?).map_err(|problem| fault(file, problem, REMEDY))? {
+        let remedy = match &*section.label {
+            "CERTIFICATE" | "X509 CERTIFICATE" => {
+                chain.push(section.decode("CERTIFICATE").map_err(|problem| fault(file, problem, REMEDY))?);
+                continue;
+            }
+            "TRUSTED CERTIFICATE" if needs_all => "convert it: openssl x509 -in FILE",
+            "PKCS7" if needs_all => "convert it: openssl pkcs7 -print_certs -in FILE",
+            _ => continue,
+        };
+        let problem = format!("the section at line {} is {}, not CERTIFICATE", section.line, section.label);
+        return Err(fault(file, problem, remedy));
+    }
+    if chain.is_empty() {
+        Err(fault(file, "there is no certificate in this file", REMEDY))
+    } else {
+        Ok(chain)
     }
 }
 
-fn read_key(file: &Path) -> Result<PrivateKeyDer<'static>, IdentityError> {
-    const REMEDY: &str = "it must be PEM: an unencrypted PKCS#8, PKCS#1 or SEC1 private key";
+/// Whether it is as long as it says. Base64 that has lost a line still decodes.
+fn is_whole(certificate: &[u8]) -> bool {
+    let [0x30, form @ 0x81..=0x83, rest @ ..] = certificate else { return false };
+    rest.split_at_checked(usize::from(form - 0x80)).is_some_and(|(length, content)| {
+        length.iter().fold(0, |sum, &byte| (sum << 8) | usize::from(byte)) == content.len()
+    })
+}
+
+pub(crate) fn read_key(file: &Path) -> Result<PrivateKeyDer<'static>, IdentityError> {
+    const REMEDY: &str = "it must be PEM in ASCII: an unencrypted PKCS#8, PKCS#1 or SEC1 private key";
+    const LABELS: [&str; 3] = ["PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"];
     let text = read(file)?;
-    PrivateKeyDer::from_pem_slice(&text).map_err(|error| match error {
-        _ if text.windows(9).any(|word| word == b"ENCRYPTED") => {
+    let key = pem::sections(&text).and_then(|sections| {
+        let section = sections.iter().find(|section| LABELS.contains(&&*section.label));
+        section.ok_or("there is no private key in this file".into()).and_then(|it| it.decode(&it.label))
+    });
+    key.map_err(|problem| match text.windows(9).any(|word| word == b"ENCRYPTED") {
+        true => {
             fault(file, "the key is encrypted", "decrypt it: openssl pkey -in ENCRYPTED.key -out PLAIN.key")
         }
-        pem::Error::NoItemsFound => fault(file, "there is no private key in this file", REMEDY),
-        error => fault(file, describe(error), REMEDY),
+        false => fault(file, problem, REMEDY),
     })
 }
 
@@ -90,17 +131,7 @@ fn read(file: &Path) -> Result<Vec<u8>, IdentityError> {
         Ok(length) if length as u64 > FILE_BYTES_MAX => {
             Err(fault(file, "this file is over 4 MiB", "name a PEM file"))
         }
-        // Windows editors put a byte order mark in front of the first BEGIN line.
-        Ok(_) => Ok(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).to_vec()),
-    }
-}
-
-/// The library's own texts quote the file, which may be a secret.
-fn describe(error: pem::Error) -> &'static str {
-    match error {
-        pem::Error::MissingSectionEnd { .. } => "a BEGIN line has no END line: the file is cut short",
-        pem::Error::IllegalSectionStart { .. } => "a BEGIN line is damaged",
-        _ => "the text between a BEGIN line and its END line is damaged",
+        Ok(_) => Ok(bytes),
     }
 }
 

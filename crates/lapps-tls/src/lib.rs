@@ -5,6 +5,7 @@
 mod client;
 mod identity;
 mod leaf;
+mod pem;
 #[cfg(test)]
 mod tests;
 mod trust;

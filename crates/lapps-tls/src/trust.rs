@@ -9,7 +9,7 @@ use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms, aws_lc_rs}
 use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use crate::identity::{IdentityError, fault, read_chain, versions};
+use crate::identity::{IdentityError, fault, read_chain, read_roots, versions};
 use crate::leaf::Check;
 
 /// The system's roots, or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
@@ -77,7 +77,7 @@ impl Trust {
     }
 
     pub fn add_roots_in(&mut self, file: &Path) -> Result<(), IdentityError> {
-        match self.add_roots(read_chain(file)?) {
+        match self.add_roots(read_roots(file)?) {
             0 => Err(damaged(file)),
             _ => Ok(()),
         }

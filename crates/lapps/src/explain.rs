@@ -1,6 +1,6 @@
 //! Puts the runtime's errors into words for the operator.
 
-use lapps_lua::{Failure, Fault, Style};
+use lapps_lua::{Doubt, Failure, Fault, Style, Warning};
 use lapps_runtime::{Cause, Error};
 
 use crate::diagnostic::{Diagnostic, Place};
@@ -31,6 +31,20 @@ pub fn error(Error { name, cause }: &Error) -> Diagnostic {
         }
         Cause::Handler(activity, failure) => describe(failure, &format!("in {activity} of `{name}`")),
     }
+}
+
+pub fn warning(Warning { doubt, file, line }: Warning) -> Diagnostic {
+    let diagnostic = match doubt {
+        Doubt::NotUtf8(byte) => Diagnostic::warning(format!(
+            "the byte 0x{byte:02X} is not UTF-8, so text from this file would be garbled, or fail in JSON"
+        ))
+        .help(format!("save the file as UTF-8; if this very byte is meant, write it as \\x{byte:02X}")),
+        Doubt::Misspelt { name, callback } => {
+            Diagnostic::warning(format!("`{name}` is not a callback, so the server never calls it"))
+                .help(format!("did you mean `{callback}`?"))
+        }
+    };
+    diagnostic.at(Place { file, line, column: None })
 }
 
 fn not_started(service: &str, style: Style, failure: &Failure) -> Diagnostic {

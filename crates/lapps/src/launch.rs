@@ -33,6 +33,7 @@ pub fn start_runtime(
     server: &config::Server,
     backend: Backend,
     certificate: Option<&Certificate>,
+    show_warning: impl Fn(Diagnostic) + Send + Sync + 'static,
 ) -> Runtime {
     let config::Client { ca, own_cert, min_version, is_insecure, send_timeout } = server.client.clone();
     let allows_tls12 = min_version == TlsVersion::V1_2;
@@ -56,7 +57,11 @@ pub fn start_runtime(
         is_metered: server.operating.admin.is_some(),
     };
     memory::document_weight_max().into_iter().for_each(lapps_doc::limit_weight);
-    Runtime::leak(settings, System { backend, may_fall_back: server.io == Io::Auto })
+    let (may_fall_back, show_warning) = (server.io == Io::Auto, Box::new(show_warning));
+    Runtime::leak(
+        settings,
+        System { backend, may_fall_back, show_warning, shown_warnings: Default::default() },
+    )
 }
 
 pub fn launch(runtime: Runtime, config: &Config, name: &str) -> Launch {

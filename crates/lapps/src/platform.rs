@@ -1,19 +1,29 @@
 //! What the runtime takes from this process: reactors, the log and the allocator.
 
-use std::io;
+use std::collections::HashSet;
+use std::time::SystemTime;
+use std::{fs, io};
 
+use lapps_lua::Warning;
 use lapps_net::{Backend, Reactor, Waker};
 use lapps_runtime::meters::Meters;
 use lapps_runtime::{Error, Platform};
+use parking_lot::Mutex;
 use tracing::warn;
 
 use crate::diagnostic::Diagnostic;
 use crate::{allocator, explain};
 
+/// Past this many, they are forgotten, and may be shown again.
+const WARNINGS_KEPT_MAX: usize = 4096;
+
 pub struct System {
     pub backend: Backend,
     /// A thread that gets no io_uring may use epoll.
     pub may_fall_back: bool,
+    pub show_warning: Box<dyn Fn(Diagnostic) + Send + Sync>,
+    /// With the time of each one's file, so that it comes again if that is saved again.
+    pub shown_warnings: Mutex<HashSet<(Warning, Option<SystemTime>)>>,
 }
 
 impl Platform for System {
@@ -34,6 +44,17 @@ impl Platform for System {
 
     fn report(&self, meters: &Meters, error: &Error) {
         report(meters, &error.name, &explain::error(error));
+    }
+
+    fn warn(&self, warning: Warning) {
+        let saved = fs::metadata(&warning.file).and_then(|file| file.modified()).ok();
+        let mut shown = self.shown_warnings.lock();
+        if shown.len() == WARNINGS_KEPT_MAX {
+            shown.clear();
+        }
+        if shown.insert((warning.clone(), saved)) {
+            (self.show_warning)(explain::warning(warning));
+        }
     }
 
     fn release_memory(&self) {

@@ -84,6 +84,7 @@ impl<'a> Client<'a> {
                     Event::Closed(id, cause) => self.note_closed(id, cause)?,
                     Event::Woken => self.take_order()?,
                     Event::Request(_)
+                    | Event::Proxied(..)
                     | Event::Uploaded(..)
                     | Event::Writable(_)
                     | Event::BacklogOverBudget(_)

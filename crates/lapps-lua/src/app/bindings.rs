@@ -27,10 +27,19 @@ fn bind_runtime<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
     binder.add("report", |host, (activity, failure): (BString, Failure)| {
         host.report(&activity.to_string(), failure);
     })?;
-    binder.add("log", |host, (code, text): (u8, BString)| {
-        let level = [Level::Debug, Level::Info, Level::Warn].into_iter().find(|level| *level as u8 == code);
-        host.log(level.unwrap_or(Level::Error), &text.to_string());
-    })?;
+    binder.add(
+        "log",
+        |host, (code, text, fields, message): (u8, BString, Option<String>, Option<BString>)| {
+            let level =
+                [Level::Debug, Level::Info, Level::Warn].into_iter().find(|level| *level as u8 == code);
+            let message = message.map(|message| message.to_string());
+            host.log(
+                level.unwrap_or(Level::Error),
+                &text.to_string(),
+                fields.as_deref().zip(message.as_deref()),
+            );
+        },
+    )?;
     binder.add("cancel", |host, ticket| host.cancel(ticket))?;
     let tables = binder.tables;
     binder.add_direct("take_answer", move |call, context| {

@@ -18,8 +18,8 @@ use super::declaration::{Declaration, Declared};
 use super::description::Description;
 use super::dial::Dial;
 use super::event::Event;
-use crate::Failure;
 use crate::codes::codes;
+use crate::{Failure, Warning};
 
 pub trait Host: Runtime + Loader + Responder + Sockets + Publisher + Upstreams + 'static {}
 
@@ -82,7 +82,10 @@ pub trait Runtime {
 
     fn report(&mut self, activity: &str, failure: Failure);
 
-    fn log(&mut self, level: Level, text: &str);
+    fn warn(&mut self, warning: Warning);
+
+    /// `fields` is a JSON object among the words of `text`, and then the other words.
+    fn log(&mut self, level: Level, text: &str, fields: Option<(&str, &str)>);
 
     fn store(&self) -> &Store;
 }

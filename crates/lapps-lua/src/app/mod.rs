@@ -39,14 +39,14 @@ use self::native::{BodyForm, Sent};
 pub use self::script::Script;
 use self::tables::Tables;
 use crate::prelude::{Files, lua_files, run_files};
-use crate::{Failure, codes};
+use crate::{Failure, codes, warning};
 
 /// The collector does the work for this much new memory in one step, which takes well under a millisecond.
 const STEP_KIBIBYTES: i32 = 64;
 
 /// These need nothing of the host.
 const BASICS: Files =
-    lua_files!["failure", "paths", "detour", "printing", "shell", "app/checks", "app/values"];
+    lua_files!["encoding", "failure", "paths", "detour", "printing", "shell", "app/checks", "app/values"];
 
 const PRELUDE: Files = lua_files![
     "native",
@@ -107,6 +107,9 @@ impl State {
         prelude.set("codes", export_codes(&lua)?)?;
         prelude.set("locate", script.detour.open(&lua)?)?;
         prelude.set("run_shell", crate::shell::open(&lua)?)?;
+        let host = context.host.clone();
+        prelude
+            .set("check_encoding", warning::encoding_check(&lua, move |it| host.borrow_mut().warn(it))?)?;
         run_files(&lua, &prelude, BASICS)?;
         prelude.set("calls", bind_calls(&lua, &context, &prelude.get("values")?, script.memory_limit)?)?;
         prelude.set("exports", native::exports(&lua, context)?)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lapps_doc::{Limit, Text, Value};
-use lapps_proto::http::{Request, decoded};
+use lapps_proto::http::{Request, Terms, decoded};
 use mlua::{Lua, Table};
 
 use super::tables::{Tables, conclude};
@@ -33,15 +33,25 @@ fn part(call: &Call, tables: Tables) -> Outcome {
         b"method" => call.push_string(request.method.as_bytes()),
         b"path" => call.push_string(&decoded::path(request.path())),
         b"query" => tables.push(call, &form(request.query().as_bytes())?),
-        b"headers" => push_strings(call, &decoded::headers(&request.headers)),
+        b"headers" => push_strings(call, &headers(&request)),
         b"cookies" => push_strings(call, &decoded::cookies(&request.headers)),
         _ => return Ok(0),
     }
     Ok(1)
 }
 
-fn push_strings(call: &Call, strings: &BTreeMap<impl AsRef<[u8]>, impl AsRef<[u8]>>) {
-    let members = strings.iter().map(|(name, value)| (name.as_ref(), value.as_ref()));
+/// Those that describe a compressed body would mislead a handler, which gets it inflated.
+fn headers(request: &Request) -> BTreeMap<String, String> {
+    let mut headers = decoded::headers(&request.headers);
+    if headers.contains_key("content-encoding") && Terms::of(request).is_ok_and(|it| it.coding.is_inflated())
+    {
+        headers.retain(|name, _| name != "content-encoding" && name != "content-length");
+    }
+    headers
+}
+
+fn push_strings(call: &Call, strings: &BTreeMap<impl AsRef<str>, impl AsRef<str>>) {
+    let members = strings.iter().map(|(name, value)| (name.as_ref().as_bytes(), value.as_ref().as_bytes()));
     call.push_record(strings.len(), members, |value| call.push_string(value));
 }
 

@@ -25,6 +25,8 @@ pub enum Cause {
     TimedOut,
     /// The peer's request never reached the owner.
     Refused(Refusal),
+    /// The peer has begun with something else.
+    NoProxyHeader,
     /// No request may follow its last.
     Served,
     Rejected(Rejection),
@@ -46,6 +48,7 @@ impl fmt::Display for Cause {
             Self::Idle => f.write_str("the peer was silent for too long"),
             Self::TimedOut => f.write_str("the peer did not answer in time"),
             Self::Refused(refusal) => write!(f, "refused with {}", refusal.explain().0),
+            Self::NoProxyHeader => f.write_str("it has sent no valid header of the PROXY protocol"),
             Self::Served => f.write_str("its last request is answered"),
             Self::Rejected(Rejection::Status(status)) => {
                 write!(f, "the server answered with status {status}")

@@ -75,7 +75,7 @@ impl<T> Connections<T> {
         let rules = &connection.rules;
         let (ping, timeout) = match connection.phase {
             Phase::Resting => (None, rules.idle_timeout),
-            Phase::Handshake | Phase::Receiving => (None, Some(rules.handshake_timeout)),
+            Phase::ProxyHeader | Phase::Handshake | Phase::Receiving => (None, Some(rules.handshake_timeout)),
             Phase::Deciding => (None, rules.idle_timeout.filter(|_| connection.blocked)),
             Phase::Open => (rules.ping_after(), rules.idle_timeout),
             Phase::Ended => (None, None),

@@ -1,5 +1,7 @@
 //! What the owner is told about its connections.
 
+use std::net::SocketAddr;
+
 use lapps_proto::Kind;
 
 use super::{Cause, Upload};
@@ -11,6 +13,8 @@ pub enum Event {
     Message(Id, Kind),
     /// `Connections::payload` is the head of a request, to be upgraded, refused, passed on or responded to.
     Request(Id),
+    /// A proxy has sent its header, with its client if it has one. `Connections::start_tls` may follow at once.
+    Proxied(Id, Option<Box<SocketAddr>>),
     /// The same request again, after `Connections::receive_body`.
     Uploaded(Id, Box<Upload>),
     /// `Connections::write_body` can go on, or a connection that `Connections::is_behind` has caught up.

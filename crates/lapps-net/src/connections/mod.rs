@@ -23,6 +23,7 @@ mod counting;
 mod deadlines;
 mod fan_out;
 mod opening;
+mod proxying;
 mod rationing;
 mod reading;
 mod serving;

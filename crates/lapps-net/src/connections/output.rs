@@ -60,6 +60,11 @@ impl Output {
         self.batch_bytes > 0 && (self.dirty.len() >= BATCH_MAX || self.batch_bytes >= BATCH_BYTES)
     }
 
+    /// After work that takes about as long as filling it.
+    pub fn end_batch(&mut self) {
+        self.batch_bytes += BATCH_BYTES;
+    }
+
     /// Whether the kernel's clock has ticked during this batch, so that slow handlers do not hold back each
     /// other's replies. It looks after 1, 2, 4 and so on events, which costs quick handlers nearly nothing.
     #[inline(always)]

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::os::fd::AsFd;
 
 use lapps_proto::frame::{Frame, Opcode};
+use lapps_proto::http::Refusal;
+use lapps_proto::proxy_header::ProxyHeader;
 use lapps_proto::{Decoded, Kind, Role};
 use rustix::io::Errno;
 
@@ -114,17 +116,8 @@ impl<T> Connections<T> {
             connection.since_ms = self.clock.now_ms();
         }
         let mut at_end = result == Ok(0);
-        if let Some(tls) = tls {
-            let buffers = self.pool.lend(&mut connection.buffers);
-            let decrypted = tls.decrypt(&mut input.records, &mut input.bytes, &mut buffers.encrypted);
-            // The handshake has an answer, or has just let the waiting output through.
-            if !buffers.encrypted.is_empty() || !buffers.output.is_empty() {
-                self.note_output(slot);
-            }
-            match decrypted {
-                Ok(peer_closed) => at_end |= peer_closed,
-                Err(error) => self.fail_tls(slot, error),
-            }
+        if tls.is_some() {
+            at_end |= self.decrypt(slot);
         }
         if at_end {
             self.slots[slot].at_end = true;
@@ -143,6 +136,28 @@ impl<T> Connections<T> {
             Err(error) => self.break_off(slot, Cause::Socket(error.into())),
         }
         self.input.bytes.clear();
+    }
+
+    /// Empties the input's records into its bytes. Returns whether the peer has closed.
+    #[inline(always)]
+    pub(super) fn decrypt(&mut self, slot: u32) -> bool {
+        let (connection, input) = (&mut self.slots[slot], &mut self.input);
+        let Some(tls) = &mut connection.tls else { return false };
+        if connection.phase == Phase::Handshake
+            && connection.rules.role == Role::Server
+            && ProxyHeader::begins(input.records.bytes())
+        {
+            input.records.clear();
+            self.break_off(slot, Cause::Refused(Refusal::UnexpectedProxyHeader));
+            return false;
+        }
+        let buffers = self.pool.lend(&mut connection.buffers);
+        let decrypted = tls.decrypt(&mut input.records, &mut input.bytes, &mut buffers.encrypted);
+        // The handshake has an answer, or has just let the waiting output through.
+        if !buffers.encrypted.is_empty() || !buffers.output.is_empty() {
+            self.note_output(slot);
+        }
+        decrypted.map_err(|error| self.fail_tls(slot, error)).unwrap_or(false)
     }
 
     /// Makes the input this connection's: what it had left over, then what has just been read.
@@ -235,8 +250,12 @@ impl<T> Connections<T> {
                     None => break true,
                     event => return event,
                 },
-                Phase::Receiving => match self.decode_body(id) {
+                Phase::ProxyHeader => match self.decode_proxy_header(id) {
                     None => break true,
+                    event => return event,
+                },
+                Phase::Receiving => match self.decode_body(id) {
+                    None => break !self.slots[id.slot()].postponed,
                     event => return event,
                 },
                 Phase::Deciding => match self.wait_for_response(id) {

@@ -2,7 +2,7 @@
 //!
 //! A connection has one request with its owner at a time. Those behind it stay undecoded, so responses keep their order.
 
-use lapps_proto::http::{self, BodyReader, Content, Refusal, Response, Terms};
+use lapps_proto::http::{self, BodyInflater, BodyReader, Content, Refusal, Response, Terms};
 
 use super::state::Phase;
 use super::{Cause, Connections, Event, Gone, Upload};
@@ -22,7 +22,7 @@ impl<T> Connections<T> {
     ) -> Result<(), Refusal> {
         let reader = BodyReader::new(terms.framing, max_body)?;
         if self.has_request(id) {
-            let upload = Upload::new(head, reader);
+            let upload = Upload::new(head, reader, BodyInflater::new(terms.coding, max_body));
             self.pool.lend(&mut self.slots[id.slot()].buffers).upload = Some(Box::new(upload));
             self.proceed(id.slot(), Phase::Receiving);
             if terms.expects_continue {
@@ -124,9 +124,16 @@ impl<T> Connections<T> {
             // Each byte buys a millisecond, so a trickle cannot keep the connection.
             connection.since_ms = self.clock.now_ms().min(connection.since_ms + consumed as u64);
         }
-        let upload = place.take_if(|upload| upload.is_over())?;
-        self.proceed(id.slot(), Phase::Deciding);
-        Some(Event::Uploaded(id, upload))
+        if let Some(upload) = place.take_if(|upload| upload.is_over()) {
+            self.proceed(id.slot(), Phase::Deciding);
+            return Some(Event::Uploaded(id, upload));
+        }
+        // A body is inflated by one step a turn, and the owner gets a word in after each.
+        if place.as_ref()?.can_go_on() && !std::mem::replace(&mut connection.postponed, true) {
+            self.output.end_batch();
+            self.update_reading(id.slot());
+        }
+        None
     }
 
     /// For input that comes while the owner has a request. It goes on reading for a while, to notice a reset.

@@ -56,9 +56,11 @@ impl Rules {
     }
 }
 
-/// In the order in which a connection goes through them. It may skip some, and each response leads back to the first.
+/// In the order in which a connection goes through them. It may skip some, and each response leads back to `Resting`.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Phase {
+    /// Waits for the header of the PROXY protocol.
+    ProxyHeader,
     /// Between two requests.
     Resting,
     /// Waits for the peer's request or response.
@@ -186,7 +188,7 @@ impl Buffers {
 
     /// The memory that the pool cannot have back. One byte is enough to keep a large buffer.
     pub fn held_bytes(&self) -> usize {
-        let upload_bytes = self.upload.as_ref().map_or(0, |upload| upload.bytes.capacity());
+        let upload_bytes = self.upload.as_ref().map_or(0, |upload| upload.held_bytes());
         if self.is_idle() { 0 } else { self.capacity() + upload_bytes + self.backlog_bytes }
     }
 

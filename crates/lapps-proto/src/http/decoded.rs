@@ -1,4 +1,6 @@
 //! The parts of a request that are lists of names and values.
+//!
+//! What is not UTF-8 in them becomes U+FFFD. Or a client could fail any handler that puts them into JSON.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -13,25 +15,27 @@ pub fn form(encoded: &[u8]) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)
 }
 
 /// Names in lower case. Fields of one name are joined (RFC 9110, section 5.3).
-pub fn headers(headers: &Headers) -> BTreeMap<String, Vec<u8>> {
-    let mut joined = BTreeMap::<_, Vec<u8>>::new();
+pub fn headers(headers: &Headers) -> BTreeMap<String, String> {
+    let mut joined = BTreeMap::<_, String>::new();
     for (name, value) in headers.iter() {
         let name = name.to_ascii_lowercase();
-        let separator = if name == "cookie" { b"; " } else { b", " };
-        joined.entry(name).and_modify(|all| all.extend(separator)).or_default().extend(value);
+        let separator = if name == "cookie" { "; " } else { ", " };
+        let all = joined.entry(name).and_modify(|all| all.push_str(separator)).or_default();
+        all.push_str(&String::from_utf8_lossy(value));
     }
     joined
 }
 
 /// Of two with one name the first stays, which a browser sends for the longer path (RFC 6265, section 5.4).
-pub fn cookies<'a>(headers: &Headers<'a>) -> BTreeMap<&'a [u8], Cow<'a, [u8]>> {
+pub fn cookies<'a>(headers: &Headers<'a>) -> BTreeMap<Cow<'a, str>, Cow<'a, str>> {
     let mut cookies = BTreeMap::new();
     for pair in headers.all("cookie").flat_map(|field| field.split(|&byte| byte == b';')) {
         let Some(equals) = memchr::memchr(b'=', pair) else { continue };
         let value = match pair[equals + 1..].trim_ascii() {
             [b'"', value @ .., b'"'] | value => value,
         };
-        cookies.entry(pair[..equals].trim_ascii()).or_insert_with(|| percent_decode(value).into());
+        let name = String::from_utf8_lossy(pair[..equals].trim_ascii());
+        cookies.entry(name).or_insert_with(|| percent_decode(value).decode_utf8_lossy());
     }
     cookies
 }

@@ -18,7 +18,7 @@ impl HeadScanner {
         let start = input.iter().take(8).take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
         // A client that speaks TLS here would otherwise wait for the timeout.
         if input.get(start).is_some_and(|byte| !byte.is_ascii_alphabetic()) {
-            return Err(Refusal::NotHttp);
+            return Err(Refusal::not_http(input));
         }
         let allowed = &input[..input.len().min(HEAD_BYTES_MAX)];
         let from = self.scanned_bytes.max(start);
@@ -108,7 +108,7 @@ impl<'a> Request<'a> {
                 Ok(Self { method, target, minor_version, headers })
             }
             (Err(httparse::Error::TooManyHeaders), ..) => Err(Refusal::HeadTooLarge),
-            _ => Err(Refusal::NotHttp),
+            _ => Err(Refusal::not_http(head)),
         }
     }
 

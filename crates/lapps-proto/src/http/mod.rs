@@ -3,7 +3,9 @@
 mod body;
 mod conditional;
 pub mod decoded;
+pub mod forwarded;
 mod head;
+mod inflater;
 mod refusal;
 mod response;
 mod router;
@@ -12,10 +14,11 @@ mod terms;
 pub use body::BodyReader;
 pub use conditional::{Selection, Validators};
 pub use head::{HEAD_BYTES_MAX, HEADERS_MAX, HeadScanner, Headers, Request};
+pub use inflater::BodyInflater;
 pub use refusal::Refusal;
 pub use response::{CONTINUE, Content, Fields, LAST_CHUNK, Response, reason, write_chunk};
 pub use router::{PARAMS_MAX, Params, Pattern, Router};
-pub use terms::{Framing, Terms};
+pub use terms::{Coding, Framing, Terms};
 
 /// At the first `mark`, which must be ASCII. On texts this short, `split_once` takes several times as long.
 #[inline]

@@ -1,15 +1,19 @@
 //! The responses that turn a request away and end its connection.
 
+use crate::proxy_header::ProxyHeader;
+
 /// Why a request is turned away.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Refusal {
     NotHttp,
+    UnexpectedProxyHeader,
     OldHttp,
     BadKey,
     HasBody,
     NoHost,
     AmbiguousLength,
     BadChunk,
+    BadCompression,
     Forbidden,
     ForeignOrigin,
     NotFound,
@@ -17,6 +21,7 @@ pub enum Refusal {
     Timeout,
     BodyTooLarge,
     TargetTooLong,
+    UnknownContentCoding,
     UnknownExpectation,
     NotAnUpgrade,
     UnknownVersion,
@@ -27,19 +32,29 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    #[cold]
+    pub(super) fn not_http(input: &[u8]) -> Self {
+        if ProxyHeader::begins(input) { Self::UnexpectedProxyHeader } else { Self::NotHttp }
+    }
+
     /// The status, and one line for the person who reads the body.
     pub fn explain(self) -> (&'static str, &'static str) {
         const BAD: &str = "400 Bad Request";
         match self {
             Self::NotHttp => (BAD, "This is not a valid HTTP/1.1 request."),
+            Self::UnexpectedProxyHeader => (BAD, "The PROXY protocol is not expected here."),
             Self::OldHttp => (BAD, "A WebSocket upgrade needs HTTP/1.1."),
             Self::BadKey => (BAD, "A WebSocket upgrade needs exactly one Sec-WebSocket-Key."),
             Self::HasBody => (BAD, "A WebSocket upgrade has no body."),
             Self::NoHost => (BAD, "A request needs exactly one valid Host."),
             Self::AmbiguousLength => (BAD, "The length of the body is not clear."),
             Self::BadChunk => (BAD, "The body is not in valid chunks."),
+            Self::BadCompression => (BAD, "The body is not what its Content-Encoding says."),
             Self::BodyTooLarge => ("413 Content Too Large", "The body is larger than this route takes."),
             Self::TargetTooLong => ("414 URI Too Long", "The path and the query have over 32 KiB."),
+            Self::UnknownContentCoding => {
+                ("415 Unsupported Media Type", "The only content codings here are gzip and deflate.")
+            }
             Self::UnknownExpectation => ("417 Expectation Failed", "Only 100-continue can be expected."),
             Self::UnknownCoding => ("501 Not Implemented", "The only transfer coding here is chunked."),
             Self::Forbidden => ("403 Forbidden", "This service does not admit your address."),

@@ -50,6 +50,12 @@ impl Fields {
         pairs.into_iter().for_each(|(name, value)| _ = self.push(name.as_bytes(), value.as_ref()));
     }
 
+    fn has(&self, name: &str) -> bool {
+        let mut names =
+            self.lines.split(|&byte| byte == b'\n').flat_map(|it| it.split(|&byte| byte == b':').next());
+        names.any(|it| it.eq_ignore_ascii_case(name.as_bytes()))
+    }
+
     pub fn clear(&mut self) {
         self.lines.clear();
         (self.has_content_type, self.asks_to_close) = (false, false);
@@ -106,7 +112,13 @@ impl Response<'_> {
         let length = match self.content {
             Content::Whole(body) => Some(body.len() as u64),
             Content::Length(bytes) => Some(bytes),
-            Content::Stream => None,
+            Content::Stream => {
+                // nginx would otherwise hold a stream back until its buffer is full.
+                if !self.fields.iter().any(|fields| fields.has("x-accel-buffering")) {
+                    put(b"X-Accel-Buffering: no\r\n");
+                }
+                None
+            }
         };
         match length {
             _ if !self.may_have_body() => {}

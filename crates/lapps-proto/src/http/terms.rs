@@ -9,9 +9,20 @@ pub enum Framing {
     Chunked,
 }
 
+/// The `Content-Encoding` of a body (RFC 9110, section 8.4.1).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Coding {
+    Identity,
+    Gzip,
+    Deflate,
+    /// Also several, one on top of the other.
+    Unknown,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Terms {
     pub framing: Framing,
+    pub coding: Coding,
     pub expects_continue: bool,
     /// Whether another request may follow.
     pub keeps_alive: bool,
@@ -43,6 +54,7 @@ impl Terms {
         }
         let mut terms = Self {
             framing: Framing::Length(0),
+            coding: Coding::Identity,
             expects_continue: false,
             keeps_alive: !is_upgrade
                 && !headers.has_token("connection", "close")
@@ -52,6 +64,9 @@ impl Terms {
         };
         if has_more {
             terms.framing = framing(request)?;
+            if terms.has_body() {
+                terms.coding = coding(request);
+            }
             for expectation in headers.list("expect").filter(|it| !it.is_empty() && !is_old) {
                 if !expectation.eq_ignore_ascii_case(b"100-continue") {
                     return Err(Refusal::UnknownExpectation);
@@ -70,6 +85,26 @@ impl Terms {
     pub fn closing(self) -> Self {
         Self { keeps_alive: false, ..self }
     }
+}
+
+impl Coding {
+    /// For `Accept-Encoding`.
+    pub const ACCEPTED: &str = "gzip, deflate";
+
+    pub fn is_inflated(self) -> bool {
+        matches!(self, Self::Gzip | Self::Deflate)
+    }
+}
+
+fn coding(request: &Request) -> Coding {
+    request.headers.list("content-encoding").fold(Coding::Identity, |earlier, name| {
+        match (earlier, &name.to_ascii_lowercase()[..]) {
+            (_, b"" | b"identity") => earlier,
+            (Coding::Identity, b"gzip" | b"x-gzip") => Coding::Gzip,
+            (Coding::Identity, b"deflate") => Coding::Deflate,
+            _ => Coding::Unknown,
+        }
+    })
 }
 
 fn framing(request: &Request) -> Result<Framing, Refusal> {

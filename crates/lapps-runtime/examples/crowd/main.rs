@@ -59,6 +59,10 @@ impl Platform for Simulated {
         panic!("{error:?}");
     }
 
+    fn warn(&self, warning: lapps_lua::Warning) {
+        panic!("{warning:?}");
+    }
+
     fn release_memory(&self) {}
 }
 

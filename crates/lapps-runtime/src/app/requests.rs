@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use lapps_lua::app::{EventKind, RequestParts};
 use lapps_net::{Id, Waker};
-use lapps_proto::http::{Fields, Framing, Params, Refusal, Request, Terms};
-use tracing::info;
+use lapps_proto::http::{Coding, Fields, Framing, Params, Refusal, Request, Terms};
 
 use super::application::Application;
 use super::disk::{Disk, Read};
@@ -15,7 +14,7 @@ use super::exchanges::{Exchanges, Held, RequestId, Stage, Upload};
 use super::step::{Payload, Step};
 use super::transfers;
 use super::versions::Versions;
-use crate::io::{EventLoop, hand_over};
+use crate::io::{EventLoop, hand_over, hints};
 use crate::site::{Looked, Next, Opening, Plan, Visit};
 
 /// A body that nobody wants is read up to this size, to keep the connection.
@@ -96,6 +95,7 @@ impl Requests {
         };
         let mut upload = Upload::Done;
         let body_fault = match (&held, max_body) {
+            (_, Some(_)) if terms.coding == Coding::Unknown => Some(Refusal::UnknownContentCoding),
             (Some(Held { refusal: None, payload, .. }), _) => {
                 max_body.is_some_and(|max| payload.body().len() as u64 > max).then_some(Refusal::BodyTooLarge)
             }
@@ -115,7 +115,9 @@ impl Requests {
         if let Some(refusal) = body_fault {
             terms = terms.closing();
             if refusal != Refusal::BodyTooLarge || max_body.is_some() {
-                next = Next::Reply(refusal.status(), Fields::default());
+                // RFC 9110, section 15.5.16.
+                let codings = (refusal == Refusal::UnknownContentCoding).then_some(Coding::ACCEPTED);
+                next = Next::Reply(refusal.status(), Fields::of(codings.map(|it| ("Accept-Encoding", it))));
             }
         }
         let exchange = self.exchanges.open(id, terms, client);
@@ -265,7 +267,8 @@ impl Requests {
         let (connections, settings) = (&io.connections, self.application.settings());
         let request = Request::parse(held.map_or(connections.payload(), |held| held.payload.head()))?;
         let peer = connections.data(id).filter(|it| !it.admission.is_over_limit).ok_or(Refusal::Full)?;
-        let client = io.process.client_of(peer, &request)?.unwrap_or(peer.address.ip());
+        let forwarded = io.process.client_of(peer, &request)?;
+        let client = forwarded.unwrap_or(peer.address.ip());
         if held.is_none() && !settings.is_alone {
             let owner = io.process.routes.read().find(request.path()).and_then(|route| route?.application);
             if owner != Some(self.application.id()) || !settings.endpoint.acl.admits(client) {
@@ -279,10 +282,17 @@ impl Requests {
             request: &request,
             path: self.application.local_path(request.path()),
             looked: held.map_or(&[], |held| &held.looked),
+            is_from_trusted_proxy: forwarded.is_some(),
             now: io.connections.turn_began(),
             extra_headers: &settings.endpoint.extra_headers,
         };
-        Ok((Terms::of(&request)?, client, versions.current_site().plan(&visit, &mut self.params)))
+        let (terms, site) = (Terms::of(&request)?, versions.current_site());
+        let plan = site.plan(&visit, &mut self.params);
+        if let Next::Refuse(Refusal::ForeignOrigin) = plan.next {
+            let is_listed = site.lists_socket_origins(visit.path, &mut self.params);
+            hints::note_foreign_origin(peer.address, forwarded.is_some(), &request, is_listed, visit.now);
+        }
+        Ok((terms, client, plan))
     }
 
     fn refuse(
@@ -292,9 +302,7 @@ impl Requests {
         refusal: Refusal,
         held: Option<&Held>,
     ) -> Option<Action> {
-        let peer = io.connections.data(id)?.address;
-        info!(target: "connections", "refused {peer}: {}", refusal.explain().0);
-        io.connections.refuse(id, refusal, held.map(|held| held.payload.head()));
+        io.refuse(id, refusal, held.map(|held| held.payload.head()));
         self.exchanges.remove(id);
         None
     }
@@ -304,7 +312,8 @@ impl Requests {
 fn waits_for_auth(terms: &Terms, max_body: u64) -> bool {
     match terms.framing {
         Framing::Length(bytes) => {
-            bytes <= max_body && (bytes > UNASKED_BODY_BYTES_MAX || terms.expects_continue)
+            bytes <= max_body
+                && (bytes > UNASKED_BODY_BYTES_MAX || terms.expects_continue || terms.coding.is_inflated())
         }
         Framing::Chunked => true,
     }

@@ -1,13 +1,17 @@
 //! What every kind of worker does with its connections, between two waits.
 
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use lapps_net::{Cause, Connections, Id, Rules, tls};
+use lapps_proto::http::Refusal;
 use tracing::{debug, info, warn};
 
 use super::drain::Drain;
+use super::hints;
 use crate::error::{self, Error};
 use crate::process::meters::{Recorder, Role};
 use crate::process::{Arrival, Link, Peer, Process};
@@ -84,10 +88,13 @@ impl EventLoop {
         let (connections, request_rules) = (&mut self.connections, self.request_rules.clone());
         let (address, outcome) = match arrival {
             Arrival::Accepted(socket, peer) => {
-                let (address, config) = (peer.address, self.process.settings.tls.as_ref());
-                let session = config.map(|it| tls::Session::server(it.read().clone())).transpose();
-                let accepted = (session.map_err(std::io::Error::other))
-                    .and_then(|session| connections.accept(socket, session, request_rules, peer));
+                let address = peer.address;
+                let accepted = if self.process.settings.proxies.expects_header_from(address.ip()) {
+                    connections.accept_proxy(socket, request_rules, peer)
+                } else {
+                    new_session(self.process)
+                        .and_then(|it| connections.accept(socket, it, request_rules, peer))
+                };
                 (address, accepted.map(|id| self.keeps_connections.then(|| connections.settle(id))).map(drop))
             }
             Arrival::Upgraded(parcel, rules) => (
@@ -103,6 +110,36 @@ impl EventLoop {
         }
     }
 
+    /// Right after a header of the PROXY protocol. Its client is treated as the listener would have treated it.
+    #[cold]
+    pub fn take_proxied(&mut self, id: Id, client: Option<SocketAddr>) {
+        let (settings, Some(peer)) = (&self.process.settings, self.connections.data_mut(id)) else { return };
+        if let Some(client) = client {
+            info!(target: "connections", "{} is a proxy for {client}", peer.address);
+            peer.address = client;
+        }
+        let address = peer.address;
+        if !settings.may_connect(address.ip()) {
+            info!(target: "connections", "refused {address}: the server's ACL");
+            return self.connections.abort(id);
+        }
+        match new_session(self.process) {
+            Ok(session) => session.into_iter().for_each(|session| self.connections.start_tls(id, session)),
+            Err(error) => {
+                warn!("cannot serve {address}: {error}");
+                self.connections.abort(id);
+            }
+        }
+    }
+
+    /// `head` is the request's, unless the payload is.
+    pub fn refuse(&mut self, id: Id, refusal: Refusal, head: Option<&[u8]>) {
+        let Some(peer) = self.connections.data(id).map(|peer| peer.address) else { return };
+        info!(target: "connections", "refused {peer}: {}", refusal.explain().0);
+        hints::note_cause(peer, &Cause::Refused(refusal), self.connections.turn_began());
+        self.connections.refuse(id, refusal, head);
+    }
+
     pub fn log_end(&self, id: Id, cause: &Cause) {
         let Some(peer) = self.connections.data(id).map(|peer| peer.address) else { return };
         match cause {
@@ -115,7 +152,10 @@ impl EventLoop {
             Cause::CloseFrame(..) | Cause::Dropped | Cause::Aborted | Cause::Served | Cause::OverBudget => {
                 debug!("closed {peer}: {cause}");
             }
-            _ => info!(target: "connections", "closed {peer}: {cause}"),
+            _ => {
+                info!(target: "connections", "closed {peer}: {cause}");
+                hints::note_cause(peer, cause, self.connections.turn_began());
+            }
         }
     }
 
@@ -183,6 +223,12 @@ impl EventLoop {
         // The first event is in hand, not waiting.
         self.link.set_pending_events(self.connections.backlog().saturating_sub(1));
     }
+}
+
+/// `None` without TLS.
+fn new_session(process: &Process) -> io::Result<Option<Box<tls::Session>>> {
+    let config = process.settings.tls.as_ref();
+    config.map(|it| tls::Session::server(it.read().clone())).transpose().map_err(io::Error::other)
 }
 
 impl Drop for EventLoop {

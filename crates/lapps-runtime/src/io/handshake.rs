@@ -3,7 +3,6 @@
 use lapps_net::{Event, Id};
 use lapps_proto::handshake::Upgrade;
 use lapps_proto::http::{Refusal, Request};
-use tracing::info;
 
 use super::event_loop::EventLoop;
 use crate::error::Error;
@@ -21,6 +20,7 @@ pub fn serve_handshakes(
     loop {
         match io.connections.next_event() {
             Some(Event::Request(id)) => hand_over(&mut io, id),
+            Some(Event::Proxied(id, client)) => io.take_proxied(id, client.map(|it| *it)),
             Some(Event::Closed(id, cause)) => io.log_end(id, &cause),
             Some(Event::Woken) => link.read_mail(|mail| match mail {
                 Mail::Arrival(arrival) => io.take_in(arrival),
@@ -37,10 +37,8 @@ pub fn serve_handshakes(
 
 /// Right after a request: sends its connection to the service at its path, or refuses it.
 pub fn hand_over(io: &mut EventLoop, id: Id) {
-    let Some(peer) = io.connections.data(id).map(|peer| peer.address) else { return };
     if let Err(refusal) = try_hand_over(io, id) {
-        info!(target: "connections", "refused {peer}: {}", refusal.explain().0);
-        io.connections.refuse(id, refusal, None);
+        io.refuse(id, refusal, None);
     }
 }
 

@@ -4,6 +4,7 @@ pub mod dial;
 mod drain;
 mod event_loop;
 mod handshake;
+pub mod hints;
 
 pub use event_loop::EventLoop;
 pub use handshake::{hand_over, serve_handshakes};

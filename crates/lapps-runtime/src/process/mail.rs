@@ -48,7 +48,7 @@ pub trait Accept: Send {
 
 /// What the server keeps with each connection.
 pub struct Peer {
-    /// From the upgrade on, that of the client behind a trusted proxy.
+    /// That of the client behind a trusted proxy, from a header of the PROXY protocol or else from the upgrade on.
     pub address: SocketAddr,
     pub admission: Admission,
     /// `None` for a socket of `app.connect`, which is no client.

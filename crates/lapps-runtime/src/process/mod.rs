@@ -14,6 +14,7 @@ mod platform;
 pub mod proxies;
 mod routes;
 mod shared;
+mod throttle;
 
 pub use balancer::Balancer;
 pub use capacity::Admission;
@@ -22,3 +23,4 @@ pub use mail::{Accept, Arrival, Mail, Peer, Stop};
 pub use platform::Platform;
 pub use routes::{ApplicationId, Route, RouteTable, socket_rules};
 pub use shared::{Namespace, Process};
+pub use throttle::Throttle;

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use lapps_lua::Warning;
 use lapps_lua::app::Work;
 use lapps_net::{Backend, Reactor, Waker};
 
@@ -22,6 +23,9 @@ pub trait Platform: Send + Sync + 'static {
 
     /// Tells the operator of an error that the process outlives.
     fn report(&self, meters: &Meters, error: &Error);
+
+    /// Each worker that loads the code gives the same warnings.
+    fn warn(&self, warning: Warning);
 
     /// Returns to the system what the calling thread has freed.
     fn release_memory(&self);

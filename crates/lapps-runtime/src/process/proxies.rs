@@ -1,24 +1,36 @@
-//! Finds the client behind trusted proxies, in `X-Forwarded-For`.
+//! Which peers are trusted proxies, and the client behind them.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use ipnet::IpNet;
-use lapps_proto::http::Request;
+use lapps_proto::http::{Request, forwarded};
 
 use super::acl::{self, Acl, Policy};
 
 /// The default trusts nobody.
 #[derive(Debug, Clone, PartialEq, Default)]
-pub struct Proxies(Option<Acl>);
+pub struct Proxies {
+    networks: Option<Acl>,
+    speak_proxy_protocol: bool,
+}
 
 impl Proxies {
-    pub fn new(networks: Vec<IpNet>) -> Self {
-        Self((!networks.is_empty()).then(|| Acl::new(Policy::Deny, networks)))
+    pub fn new(networks: Vec<IpNet>, speak_proxy_protocol: bool) -> Self {
+        Self {
+            networks: (!networks.is_empty()).then(|| Acl::new(Policy::Deny, networks)),
+            speak_proxy_protocol,
+        }
     }
 
     #[inline]
     pub fn trusts(&self, peer: IpAddr) -> bool {
-        self.0.as_ref().is_some_and(|networks| networks.admits(peer))
+        self.networks.as_ref().is_some_and(|networks| networks.admits(peer))
+    }
+
+    /// Whether a connection from `peer` must begin with a header of the PROXY protocol.
+    #[inline]
+    pub fn expects_header_from(&self, peer: IpAddr) -> bool {
+        self.speak_proxy_protocol && self.trusts(peer)
     }
 
     /// `None` unless `peer` is trusted.
@@ -30,8 +42,7 @@ impl Proxies {
     /// Each proxy appends its own peer, so the list is read from its end. What stands before the first address that
     /// is not trusted is the client's own writing.
     fn follow(&self, mut client: IpAddr, request: &Request) -> IpAddr {
-        let mut hops: Vec<_> =
-            request.headers.list("x-forwarded-for").filter(|hop| !hop.is_empty()).collect();
+        let mut hops = forwarded::hops(&request.headers);
         while self.trusts(client)
             && let Some(hop) = hops.pop().and_then(parse_hop)
         {

@@ -3,7 +3,7 @@
 
 use lapps_doc::Value;
 use lapps_hub::{Queues, Receipt, StopFlag};
-use lapps_lua::{Event, Failure, Host, Refused};
+use lapps_lua::{Event, Failure, Host, Refused, Warning};
 use lapps_proto::Kind;
 
 use super::client::Client;
@@ -89,5 +89,9 @@ impl Host for Standalone {
 
     fn report(&mut self, callback: &str, failure: Failure) {
         self.modules.process.report(&self.name, Cause::Callback(callback.into(), failure));
+    }
+
+    fn warn(&mut self, warning: Warning) {
+        self.modules.process.platform.warn(warning);
     }
 }

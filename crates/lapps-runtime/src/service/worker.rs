@@ -3,7 +3,7 @@
 
 use lapps_doc::Value;
 use lapps_hub::{Member, News, Queues, StopFlag};
-use lapps_lua::{Event, Failure, Host, Refused};
+use lapps_lua::{Event, Failure, Host, Refused, Warning};
 use lapps_net::{Event as NetEvent, Gone, Id};
 use lapps_proto::{Kind, close};
 
@@ -234,6 +234,10 @@ impl Host for Worker {
 
     fn report(&mut self, callback: &str, failure: Failure) {
         self.io.process.report(self.io.name(), Cause::Callback(callback.into(), failure));
+    }
+
+    fn warn(&mut self, warning: Warning) {
+        self.io.process.platform.warn(warning);
     }
 }
 

@@ -159,6 +159,10 @@ impl Platform for Network {
     /// Peers check the close code that an error gives.
     fn report(&self, _: &Meters, _: &Error) {}
 
+    fn warn(&self, warning: lapps_lua::Warning) {
+        panic!("{warning:?}");
+    }
+
     fn release_memory(&self) {}
 }
 

@@ -141,8 +141,16 @@ fn etag(contents: &Contents, metadata: &fs::Metadata) -> String {
 }
 
 fn content_type(path: &Path) -> String {
-    let kind = mime_guess::from_path(path).first_raw().unwrap_or("application/octet-stream");
-    // The older name is obsolete (RFC 9239).
-    let kind = if kind == "application/javascript" { "text/javascript" } else { kind };
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    // The library lacks these, or has an obsolete name for them (RFC 8081, RFC 9239).
+    let kind = match &*extension {
+        "js" | "mjs" | "cjs" => "text/javascript",
+        "map" => "application/json",
+        "jsonl" | "ndjson" => "application/x-ndjson",
+        "m4s" => "video/iso.segment",
+        "otf" => "font/otf",
+        "woff" => "font/woff",
+        other => mime_guess::from_ext(other).first_raw().unwrap_or("application/octet-stream"),
+    };
     if kind.starts_with("text/") { format!("{kind}; charset=utf-8") } else { kind.into() }
 }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use lapps_proto::http::{Fields, Request};
+use lapps_proto::http::{Fields, Request, forwarded};
 
 /// How long a browser may keep the answer to a preflight.
 const PREFLIGHT_SECONDS: &str = "600";
@@ -68,7 +68,7 @@ impl Origins {
 }
 
 /// Browsers send cookies with an upgrade from any page, and CORS does not apply to it.
-pub fn admits_upgrade(origins: Option<&Origins>, request: &Request) -> bool {
+pub fn admits_upgrade(origins: Option<&Origins>, request: &Request, is_from_trusted_proxy: bool) -> bool {
     let headers = &request.headers;
     // `cws` sends an Origin without its port. No page can set the User-Agent of an upgrade.
     let is_cws = headers.single("user-agent").is_some_and(|agent| agent.starts_with(b"LAppS/"));
@@ -77,9 +77,14 @@ pub fn admits_upgrade(origins: Option<&Origins>, request: &Request) -> bool {
     }
     let text = |name| str::from_utf8(headers.single(name)?).ok();
     let is_own = || {
-        let (origin, host) = (as_browsers_send_it(text("origin")?)?, text("host")?);
+        let origin = as_browsers_send_it(text("origin")?)?;
         // Behind a proxy, the page's scheme need not be ours.
-        Some(as_browsers_send_it(&format!("{}://{host}", origin.split_once("://")?.0))? == origin)
+        let scheme = origin.split_once("://")?.0;
+        let matches =
+            |host: &str| as_browsers_send_it(&format!("{scheme}://{host}")).as_ref() == Some(&origin);
+        // No page can set these headers either, so it does not matter which proxy has written which.
+        let is_forwarded = || is_from_trusted_proxy && forwarded::hosts(headers).iter().any(|it| matches(it));
+        Some(text("host").is_some_and(matches) || is_forwarded())
     };
     origins.map_or_else(|| is_own() == Some(true), |origins| origins.grant(request).is_some())
 }

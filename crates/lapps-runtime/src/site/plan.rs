@@ -21,6 +21,7 @@ pub struct Visit<'a> {
     pub path: &'a str,
     /// What the disk has said for it so far.
     pub looked: &'a [Looked],
+    pub is_from_trusted_proxy: bool,
     pub now: Instant,
     /// For a 101.
     pub extra_headers: &'a [(String, String)],
@@ -89,6 +90,11 @@ impl Site {
         }
     }
 
+    /// Whether the WebSocket route at this path has `origins`.
+    pub fn lists_socket_origins(&self, path: &str, params: &mut Params) -> bool {
+        self.find_socket_route(path, params).is_some_and(|number| self.route(number).origins.is_some())
+    }
+
     #[inline]
     fn first<T>(
         &self,
@@ -113,7 +119,13 @@ impl Site {
         let route = self.route(number);
         match Upgrade::check(visit.request) {
             Err(refusal) => Next::Refuse(refusal),
-            Ok(_) if !origins::admits_upgrade(route.origins.as_ref(), visit.request) => {
+            Ok(_)
+                if !origins::admits_upgrade(
+                    route.origins.as_ref(),
+                    visit.request,
+                    visit.is_from_trusted_proxy,
+                ) =>
+            {
                 Next::Refuse(Refusal::ForeignOrigin)
             }
             Ok(_) if !params.are_utf8() => reply(400),

@@ -56,16 +56,16 @@ struct Admin {
     started: (Instant, SystemTime),
 }
 
-/// Serves for the life of the process, on a socket that listens and does not block.
+/// Serves for the life of the process, on sockets that listen and do not block. All or none are on loopback.
 pub fn start(
-    listener: std::net::TcpListener,
+    listeners: Vec<std::net::TcpListener>,
     process: &'static Process,
     settings: &config::Server,
     certificate: Option<Arc<Certificate>>,
     board: Arc<Board>,
     wake_supervisor: impl Fn() + Send + Sync + 'static,
 ) -> io::Result<Receiver<Order>> {
-    let (address, (orders, receiver)) = (listener.local_addr()?, mpsc::sync_channel(ORDERS_MAX));
+    let (address, (orders, receiver)) = (listeners[0].local_addr()?, mpsc::sync_channel(ORDERS_MAX));
     let admin: &'static Admin = Box::leak(Box::new(Admin {
         process,
         certificate,
@@ -77,9 +77,12 @@ pub fn start(
         started: (Instant::now(), SystemTime::now()),
     }));
     let _context = side::handle().enter();
-    tokio::spawn(admin.accept(Box::leak(Box::new(Port::new(TcpListener::from_std(listener)?)))));
     tokio::spawn(admin.patrol());
-    logging::announce(format_args!("admin on http://{address}"));
+    for listener in listeners {
+        let address = listener.local_addr()?;
+        tokio::spawn(admin.accept(Box::leak(Box::new(Port::new(TcpListener::from_std(listener)?)))));
+        logging::announce(format_args!("admin on http://{address}"));
+    }
     Ok(receiver)
 }
 

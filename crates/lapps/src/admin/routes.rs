@@ -65,6 +65,10 @@ impl Admin {
         };
         let (is_allowed, methods) = match route {
             Route::Reload | Route::Order(..) => (request.method == Method::POST, "POST"),
+            // HAProxy's probes use OPTIONS, unless they are told otherwise.
+            Route::Health | Route::Readiness => {
+                (matches!(request.method, Method::GET | Method::HEAD | Method::OPTIONS), "GET, HEAD, OPTIONS")
+            }
             _ => (matches!(request.method, Method::GET | Method::HEAD), "GET, HEAD"),
         };
         if !is_allowed {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::mpsc;
 
 use lapps_net::Backend;
 
@@ -27,14 +28,16 @@ pub fn check(path: &Path, flags: &Overrides, alone: SingleThread) -> ExitCode {
     diagnostics.into_iter().for_each(&mut show);
     // Top-level code that publishes must not reach a cluster.
     let settings = config::Server { broker: None, ..config.server.clone() };
-    let runtime = launch::start_runtime(&settings, Backend::Epoll, None);
+    let (sender, warnings) = mpsc::channel();
+    let runtime = launch::start_runtime(&settings, Backend::Epoll, None, move |it| drop(sender.send(it)));
     match runtime.process.directory.open() {
         Ok(link) => {
             // Top-level code that sleeps or waits for a queue must not hang the check.
             link.stop_flag.raise();
-            let failures =
-                order.iter().filter_map(|name| launch::launch(runtime, &config, name).check(link).err());
-            failures.for_each(|error| show(explain::error(&error)));
+            for name in &order {
+                let failure = launch::launch(runtime, &config, name).check(link).err();
+                warnings.try_iter().chain(failure.map(|it| explain::error(&it))).for_each(&mut show);
+            }
         }
         Err(error) => show(Diagnostic::error(format!("cannot load the services: {error}"))),
     }

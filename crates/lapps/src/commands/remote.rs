@@ -65,7 +65,9 @@ impl Remote {
 
     fn address(&self) -> Result<SocketAddr, Box<Diagnostic>> {
         let refuse = |text: &str, help| Diagnostic::error(format!("LAPPS_ADMIN is {text:?}")).help(help);
-        let in_file = |source| config::load(&source, &Overrides::default()).0?.server.operating.admin;
+        let in_file = |source| {
+            config::load(&source, &Overrides::default()).0?.server.operating.admin.map(|it| it.address)
+        };
         let address = match (self.admin, variable("LAPPS_ADMIN")) {
             (Some(address), _) => Some(address),
             (None, Some(text)) => Some(parse_address(&text).map_err(|help| refuse(&text, help))?),
@@ -98,7 +100,7 @@ pub(super) fn conclude(outcome: Result<String, String>) -> ExitCode {
 
 /// Also as the server announces it.
 fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    config::parse_admin(text.trim().trim_start_matches("http://").trim_end_matches('/'))
+    config::parse_admin(text.trim().trim_start_matches("http://").trim_end_matches('/')).map(|it| it.address)
 }
 
 fn variable(name: &str) -> Option<String> {

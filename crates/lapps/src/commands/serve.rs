@@ -41,7 +41,7 @@ fn prepare(
     if let Err(error) = process::raise_open_file_limit() {
         diagnostics.push(Diagnostic::warning(format!("cannot raise the limit on open files: {error}")));
     }
-    let resources = Resources::acquire(&config.server)?;
+    let resources = Resources::acquire(&config.server, diagnostics)?;
     launch::export_variables(config, &alone);
     if detach {
         alone.detach().map_err(|error| Diagnostic::error(format!("cannot detach: {error}")))?;

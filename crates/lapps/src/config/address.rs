@@ -1,6 +1,6 @@
 //! The addresses that `--listen` takes.
 
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
@@ -12,6 +12,14 @@ pub struct Address {
     /// Absent: the `ip` of ws.json.
     pub host: Option<String>,
     pub ports: RangeInclusive<u16>,
+}
+
+/// Where to bind one port.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Binding {
+    pub address: SocketAddr,
+    /// It stands for the same port of `::1` too, on a machine that has that address.
+    pub is_localhost: bool,
 }
 
 impl FromStr for Address {
@@ -39,14 +47,16 @@ impl FromStr for Address {
 }
 
 impl Address {
-    /// A name stands for one address, an IPv4 one if it has any: `localhost` is also `::1` on machines that
-    /// cannot bind that.
-    pub fn resolve(&self, default_host: &str) -> Result<Vec<SocketAddr>, String> {
+    /// Any name but `localhost` stands for one address, an IPv4 one if it has any.
+    pub fn resolve(&self, default_host: &str) -> Result<Vec<Binding>, String> {
         let host = self.host.as_deref().unwrap_or(default_host);
         let literal = (host.parse::<IpAddr>().map(|ip| SocketAddr::new(ip, 0)))
             .or_else(|_| format!("{host}:0").parse::<SocketAddr>());
+        // Clients take it for both addresses, whatever the machine's own table says (RFC 6761, section 6.3).
+        let is_localhost = host.trim_end_matches('.').eq_ignore_ascii_case("localhost");
         let mut socket = match literal {
             Ok(socket) => socket,
+            Err(_) if is_localhost => (Ipv4Addr::LOCALHOST, 0).into(),
             Err(_) => (host, 0)
                 .to_socket_addrs()
                 .map_err(|error| error.to_string())
@@ -57,7 +67,7 @@ impl Address {
         };
         let with_port = |port| {
             socket.set_port(port);
-            socket
+            Binding { address: socket, is_localhost }
         };
         Ok(self.ports.clone().map(with_port).collect())
     }
@@ -89,7 +99,10 @@ mod tests {
         ];
         for (text, expected) in cases {
             let sockets = text.parse::<Address>().unwrap().resolve("127.0.0.9").unwrap();
-            assert_eq!(sockets.iter().map(SocketAddr::to_string).collect::<Vec<_>>().join(" "), expected);
+            assert_eq!(
+                sockets.iter().map(|it| it.address.to_string()).collect::<Vec<_>>().join(" "),
+                expected
+            );
         }
     }
 

@@ -37,6 +37,7 @@ pub static SERVER: Section = Section {
         "name",
         "ping_interval",
         "port",
+        "proxy_protocol",
         "reload_timeout",
         "shutdown_timeout",
         "tls",

@@ -24,6 +24,7 @@ mod syntax;
 mod tests;
 mod token;
 
+pub use address::Binding;
 use document::Document;
 use field::Table;
 use installation::{Installation, Variables};

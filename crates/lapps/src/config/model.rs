@@ -1,7 +1,6 @@
 //! The configuration as the engine uses it: checked, with every default and override applied.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use lapps_hub::BrokerAddress;
 use lapps_runtime::acl::Acl;
 
 use super::Operating;
+use super::address::Binding;
 use super::installation::APPLICATION_FILE;
 use crate::diagnostic::Place;
 use crate::logging::LogFormat;
@@ -50,7 +50,7 @@ pub struct Deployment {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Server {
     /// Names resolved and ranges expanded. Empty exactly when `listeners` is 0.
-    pub listen: Vec<SocketAddr>,
+    pub listen: Vec<Binding>,
     pub listeners: usize,
     /// At least 1 unless `listeners` is 0.
     pub workers: usize,

@@ -1,19 +1,20 @@
 //! The settings for running in production: the admin port, the drain and the proxies.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use ipnet::IpNet;
 use jsonc_parser::ast::Value;
 use lapps_runtime::proxies::{self, Proxies};
 
+use super::address::Binding;
 use super::field::{Field, Table};
 use super::overrides::{Overrides, parse_admin};
 use super::token::Token;
+use crate::diagnostic::Diagnostic;
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Operating {
-    pub admin: Option<SocketAddr>,
+    pub admin: Option<Binding>,
     pub admin_token: Option<Token>,
     /// Zero for none.
     pub drain: Duration,
@@ -28,11 +29,22 @@ pub fn read(root: &Table, overrides: &Overrides) -> Operating {
     let drain = root.read("drain", Field::seconds_or_off).flatten();
     let in_file = root.read("trusted_proxy", networks).unwrap_or_default();
     let networks = if overrides.trusted_proxy.is_empty() { in_file } else { overrides.trusted_proxy.clone() };
+    let proxy_protocol =
+        overrides.proxy_protocol.or(root.read("proxy_protocol", Field::boolean)).unwrap_or(false);
+    if proxy_protocol && networks.is_empty() {
+        let help = "name the load balancer in `--trusted-proxy`, or in `trusted_proxy` of ws.json";
+        match root.get("proxy_protocol").filter(|_| overrides.proxy_protocol.is_none()) {
+            Some(field) => field.error("is on, but no proxy is trusted", help),
+            None => root
+                .document
+                .add_error(Diagnostic::error("the PROXY protocol is on, but no proxy is trusted").help(help)),
+        }
+    }
     Operating {
         admin: overrides.admin.or(admin),
         admin_token: overrides.admin_token.clone(),
         drain: overrides.drain.or(drain).unwrap_or_default(),
-        proxies: Proxies::new(networks),
+        proxies: Proxies::new(networks, proxy_protocol),
     }
 }
 

@@ -1,6 +1,5 @@
 //! The flags and variables that take precedence over ws.json.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use ipnet::IpNet;
 use lapps_runtime::proxies::parse_network;
 use tracing::Level;
 
-use super::address::Address;
+use super::address::{Address, Binding};
 use super::field::SECONDS;
 use super::installation::Variables;
 use super::token::{TOKEN_VARIABLE, Token};
@@ -35,12 +34,16 @@ pub struct Overrides {
     /// PEM private key; turns TLS on [env: LAPPS_TLS_KEY]
     #[arg(long, value_name = "FILE")]
     pub(super) tls_key: Option<PathBuf>,
-    /// Peers whose X-Forwarded-For counts; repeatable [env: LAPPS_TRUSTED_PROXY]
+    /// Peers whose X-Forwarded-For, X-Forwarded-Host and Forwarded count; repeatable [env: LAPPS_TRUSTED_PROXY]
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_network)]
     pub(super) trusted_proxy: Vec<IpNet>,
+    /// Trusted proxies begin each connection with a PROXY header, version 1 or 2 [env: LAPPS_PROXY_PROTOCOL]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = parse_switch)]
+    pub(super) proxy_protocol: Option<bool>,
     /// Serve /healthz, /readyz, /metrics, the dashboard and control; a port alone is on loopback [env: LAPPS_ADMIN]
     #[arg(long, value_name = "ADDR", value_parser = parse_admin)]
-    pub(super) admin: Option<SocketAddr>,
+    pub(super) admin: Option<Binding>,
     /// It has no flag, as any user can read a command line.
     #[arg(skip)]
     pub(super) admin_token: Option<Token>,
@@ -90,6 +93,9 @@ impl Overrides {
             trusted_proxy: proxies
                 .or_else(|| reader.parse("LAPPS_TRUSTED_PROXY", parse_proxies))
                 .unwrap_or_default(),
+            proxy_protocol: self
+                .proxy_protocol
+                .or_else(|| reader.parse("LAPPS_PROXY_PROTOCOL", parse_switch)),
             admin: self.admin.or_else(|| reader.parse("LAPPS_ADMIN", parse_admin)),
             admin_token,
             drain: self.drain.or_else(|| reader.parse("LAPPS_DRAIN", parse_drain)),
@@ -151,7 +157,7 @@ pub fn parse_log_format(text: &str) -> Result<LogFormat, String> {
 }
 
 /// A port alone is on loopback, whatever `ip` says.
-pub fn parse_admin(text: &str) -> Result<SocketAddr, String> {
+pub fn parse_admin(text: &str) -> Result<Binding, String> {
     let address = text.parse::<Address>().ok().filter(|address| address.ports.len() == 1);
     let address = address.ok_or("it takes HOST:PORT, [IPV6]:PORT or a port alone, such as 127.0.0.1:5084")?;
     Ok(address.resolve("127.0.0.1")?[0])

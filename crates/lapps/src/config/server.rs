@@ -1,6 +1,6 @@
 //! Reads ws.json and lays the overrides over it.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::thread;
@@ -10,7 +10,7 @@ use jsonc_parser::ast::Value;
 use lapps_hub::BrokerAddress;
 use tracing::Level;
 
-use super::address::{self, Address, SOCKETS_MAX};
+use super::address::{self, Address, Binding, SOCKETS_MAX};
 use super::field::{Field, Table};
 use super::installation::{Installation, Source, absolute};
 use super::overrides::{Overrides, parse_io, parse_log_format, parse_log_level, parse_name};
@@ -111,7 +111,7 @@ pub fn read(root: &Table, installation: &Installation, overrides: &Overrides) ->
     (server, inherited)
 }
 
-fn sockets(root: &Table, overrides: &Overrides, default_host: &str, listeners: usize) -> Vec<SocketAddr> {
+fn sockets(root: &Table, overrides: &Overrides, default_host: &str, listeners: usize) -> Vec<Binding> {
     let parse_host = |host| match address::is_host(host) || host.parse::<IpAddr>().is_ok() {
         true => Ok(host),
         false => Err("it takes an IPv4 or IPv6 address or a host name, with no port".to_owned()),
@@ -138,7 +138,7 @@ fn sockets(root: &Table, overrides: &Overrides, default_host: &str, listeners: u
         return Vec::new();
     }
 
-    let mut sockets = Vec::new();
+    let mut sockets = Vec::<Binding>::new();
     for address in addresses {
         let origin = if address.host.is_some() { origin } else { root.get("ip") };
         let resolved = address.resolve(host).unwrap_or_else(|cause| {
@@ -147,8 +147,9 @@ fn sockets(root: &Table, overrides: &Overrides, default_host: &str, listeners: u
         });
         for socket in resolved {
             // Each port 0 becomes a different port.
-            if socket.port() == 0 || !sockets.contains(&socket) {
-                sockets.push(socket);
+            match sockets.iter_mut().find(|it| it.address == socket.address && it.address.port() != 0) {
+                Some(same) => same.is_localhost |= socket.is_localhost,
+                None => sockets.push(socket),
             }
         }
     }

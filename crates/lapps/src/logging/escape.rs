@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-const TEXT_BYTES_MAX: usize = 64 << 10;
+pub const TEXT_BYTES_MAX: usize = 64 << 10;
 const CUT_MARK: &str = " [cut]";
 
 /// Passes on the text of one entry: later lines indented, control characters escaped, the length bounded.
@@ -35,7 +35,7 @@ impl<W: Write> Write for Escaping<W> {
     }
 }
 
-fn misleads(character: char) -> bool {
+pub fn misleads(character: char) -> bool {
     let breaks_or_reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     breaks_or_reorders || (character.is_control() && character != '\t')
 }

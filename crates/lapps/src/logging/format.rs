@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use tracing::Level;
 
 use super::Escaping;
+use super::fields::{Fields, message_value};
 use crate::terminal::{Colour, Palette};
 
 /// What the operator asks of stderr.
@@ -33,6 +34,8 @@ pub struct Entry<'a> {
     pub source_line: u32,
     /// Already escaped.
     pub text: String,
+    /// Only JSON shows them, as the text has them too.
+    pub fields: Fields,
 }
 
 /// The format of LAppS, which existing scripts parse: local time, despite the `Z`.
@@ -49,7 +52,13 @@ impl Entry<'_> {
         // Only a `Display` that gives up can fail this, and what it wrote until then is worth logging.
         let _ = Escaping::new(&mut text).write_fmt(message);
         let caller = Location::caller();
-        Self { level, source_file: caller.file(), source_line: caller.line(), text }
+        Self {
+            level,
+            source_file: caller.file(),
+            source_line: caller.line(),
+            text,
+            fields: Fields::default(),
+        }
     }
 }
 
@@ -81,9 +90,9 @@ impl StderrFormat {
             }
             Self::Json => {
                 let (time, level) = (Timestamp::now(), entry.level.as_str().to_ascii_lowercase());
-                // Inside a string, a later line needs no indent to show whose it is.
-                let message = serde_json::Value::from(text.replace("\n  ", "\n"));
-                format!("{{\"time\":\"{time:.3}\",\"level\":\"{level}\",\"message\":{message}}}\n")
+                let rest =
+                    entry.fields.members().unwrap_or_else(|| format!("\"message\":{}", message_value(text)));
+                format!("{{\"time\":\"{time:.3}\",\"level\":\"{level}\",{rest}}}\n")
             }
         }
     }
@@ -96,7 +105,7 @@ impl StderrFormat {
 
 impl FileFormat {
     pub fn line(&self, entry: &Entry, now: Timestamp) -> String {
-        let Entry { level, source_file, source_line, text } = entry;
+        let Entry { level, source_file, source_line, text, .. } = entry;
         let time = self.zone.to_datetime(now).strftime("%Y%m%d%H%M%S%.3f");
         let source_file = source_file.rsplit('/').next().unwrap_or_default();
         format!("{time}Z [{}:{level}] {source_file}:{source_line} {}\n", self.threshold, text.trim_end())
@@ -110,8 +119,11 @@ mod tests {
     #[test]
     fn the_file_has_the_old_format_in_local_time() {
         let format = FileFormat { threshold: Level::INFO, zone: TimeZone::fixed(jiff::tz::offset(2)) };
-        let entry =
-            Entry { level: Level::ERROR, source_file: "src/a.rs", source_line: 7, text: "oops".into() };
+        let entry = Entry {
+            source_file: "src/a.rs",
+            source_line: 7,
+            ..Entry::new(Level::ERROR, format_args!("oops"))
+        };
         for (now, time) in
             [("2024-01-02T03:04:05.0069Z", "050405.006"), ("2024-01-02T03:04:05Z", "050405.000")]
         {

@@ -3,6 +3,7 @@
 //! Each output has a queue and a thread of its own, so a blocked one holds up neither a worker nor the other.
 
 mod escape;
+mod fields;
 mod format;
 mod queue;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 pub use escape::Escaping;
+use fields::Fields;
 pub use format::LogFormat;
 use format::{Entry, FileFormat, StderrFormat};
 use jiff::Timestamp;
@@ -132,11 +134,15 @@ impl<S: Subscriber> Layer<S> for Logger {
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {
-        let mut text = String::new();
+        let (mut text, mut fields) = (String::new(), Fields::default());
+        let is_json = matches!(self.stderr.format, StderrFormat::Json);
         let mut escaping = Escaping::new(&mut text);
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             let _ = match field.name() {
                 "message" => write!(escaping, "{value:?}"),
+                "json_fields" if is_json => write!(fields.object, "{value:?}"),
+                "json_message" if is_json => write!(Escaping::new(&mut fields.message), "{value:?}"),
+                "json_fields" | "json_message" => Ok(()),
                 name => write!(escaping, " {name}={value:?}"),
             };
         });
@@ -146,6 +152,7 @@ impl<S: Subscriber> Layer<S> for Logger {
             source_file: metadata.file().unwrap_or_default(),
             source_line: metadata.line().unwrap_or_default(),
             text,
+            fields,
         };
         if let Some(file) = &self.file {
             file.push(&entry);

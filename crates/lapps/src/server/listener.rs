@@ -145,9 +145,7 @@ impl Acceptor {
 
     fn admit(&self, (peer, socket): (SocketAddr, Socket), host: &mut Host) {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-        let settings = &self.process.settings;
-        // The clients of a proxy are judged at each request.
-        if !settings.acl.admits(peer.ip()) && !settings.proxies.trusts(peer.ip()) {
+        if !self.process.settings.may_connect(peer.ip()) {
             return info!(target: "connections", "refused {peer}: the server's ACL");
         }
         let Some(admission) = self.process.capacity.admit() else {

@@ -5,6 +5,7 @@ mod deployments;
 mod drain;
 mod headroom;
 mod listener;
+mod orphans;
 mod resources;
 mod services;
 mod signals;
@@ -63,7 +64,7 @@ impl Server {
                 logging::announce(format_args!("using {backend}, as io_uring is refused: {error}"))
             }
         }
-        let runtime = launch::start_runtime(&config.server, backend, tls.as_deref());
+        let runtime = launch::start_runtime(&config.server, backend, tls.as_deref(), |warning| warning.log());
         let (services, inbox) = (Services::new(runtime, &config), Inbox::default());
         let (board, workers, listeners) =
             (Board::new(config.sole_application.is_some()), Vec::new(), Vec::new());
@@ -95,21 +96,14 @@ impl Server {
     fn start(
         &mut self,
         ports: Vec<Port>,
-        admin: Option<TcpListener>,
+        admin: Vec<TcpListener>,
         needs_a_service: bool,
     ) -> Result<(), Halt> {
         self.services.threads.watch_signals().map_err(|error| fatal("signals", &error))?;
         let (board, waker) = (self.board.clone(), self.services.threads.waker());
-        let orders = admin
-            .map(|listener| {
-                admin::start(
-                    listener,
-                    self.process,
-                    &self.config.server,
-                    self.certificate.clone(),
-                    board,
-                    waker,
-                )
+        let orders = (!admin.is_empty())
+            .then(|| {
+                admin::start(admin, self.process, &self.config.server, self.certificate.clone(), board, waker)
             })
             .transpose();
         self.orders = orders.map_err(|error| fatal("the admin port", &error))?;
@@ -145,7 +139,7 @@ impl Server {
         loop {
             // Any wait may have taken the wake-up, so the signal and the changes are looked at after each.
             self.services.threads.catch_up();
-            let deadline = self.services.tend();
+            let deadline = self.services.tend().into_iter().chain(orphans::reap()).min();
             if self.services.threads.is_signalled() {
                 return Ok(());
             }

@@ -1,14 +1,14 @@
 //! What the server must get from the system before it starts a service: a reactor, its identity and its ports.
 
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Ipv6Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use lapps_net::Backend;
 use socket2::{Domain, Socket, Type};
 
 use crate::certificate::Certificate;
-use crate::config::{self, Io};
+use crate::config::{self, Binding, Io};
 use crate::diagnostic::Diagnostic;
 
 /// The kernel lowers it to `net.core.somaxconn`.
@@ -20,8 +20,8 @@ pub struct Resources {
     pub uring_refusal: Option<io::Error>,
     pub tls: Option<Arc<Certificate>>,
     pub ports: Vec<Port>,
-    /// It listens already, so that no other port can share its address.
-    pub admin: Option<TcpListener>,
+    /// They listen already, so that no other port can share their addresses.
+    pub admin: Vec<TcpListener>,
 }
 
 /// Bound from the start, but refusing connections until [`Port::listen`].
@@ -31,26 +31,42 @@ pub struct Port {
 }
 
 impl Resources {
-    pub fn acquire(settings: &config::Server) -> Result<Self, Box<Diagnostic>> {
+    pub fn acquire(
+        settings: &config::Server,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Self, Box<Diagnostic>> {
         let (backend, uring_refusal) = choose_backend(settings.io)?;
         let tls = Certificate::load(settings)?;
-        let admin = settings.operating.admin.map(open_admin_port).transpose()?;
-        let bind = |&address: &SocketAddr| {
+        let admin = settings.operating.admin.map(|it| open_admin_port(it, warnings)).transpose()?;
+        let mut ports = Vec::new();
+        for &Binding { address, is_localhost } in &settings.listen {
+            let same_port = || {
+                let all = settings.listen.iter().map(|other| other.address);
+                all.filter(|other| address.port() != 0 && other.port() == address.port())
+            };
             // `[::]` takes IPv4 too, unless IPv4 has a socket of its own on that port.
-            let has_twin = |other: &SocketAddr| other.is_ipv4() && other.port() == address.port();
-            let only_v6 = address.port() != 0 && settings.listen.iter().any(has_twin);
-            Port::bind(address, only_v6).map_err(|error| cannot_listen(address, &error))
-        };
-        let ports = settings.listen.iter().map(bind).collect::<Result<_, _>>()?;
-        Ok(Self { backend, uring_refusal, tls, ports, admin })
+            let only_v6 = same_port().any(|other| other.is_ipv4());
+            let port = Port::bind(address, only_v6).map_err(|error| cannot_listen(address, &error))?;
+            let has_ipv6 =
+                same_port().any(|it| it.ip() == Ipv6Addr::LOCALHOST || it.ip() == Ipv6Addr::UNSPECIFIED);
+            let twin = (is_localhost && !has_ipv6).then(|| port.bind_ipv6_loopback(warnings)).flatten();
+            ports.extend([port].into_iter().chain(twin));
+        }
+        Ok(Self { backend, uring_refusal, tls, ports, admin: admin.unwrap_or_default() })
     }
 }
 
-fn open_admin_port(address: SocketAddr) -> Result<TcpListener, Box<Diagnostic>> {
-    let opened =
-        Port::bind(address, false).and_then(|port| port.socket.listen(BACKLOG).map(|()| port.socket));
-    opened.map(TcpListener::from).map_err(|error| {
-        Diagnostic::error(format!("cannot open the admin port on {address}: {error}"))
+fn open_admin_port(
+    binding: Binding,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Vec<TcpListener>, Box<Diagnostic>> {
+    let opened = Port::bind(binding.address, false).and_then(|port| {
+        let twin = binding.is_localhost.then(|| port.bind_ipv6_loopback(warnings)).flatten();
+        let listen = |port: Port| port.socket.listen(BACKLOG).map(|()| port.socket.into());
+        [port].into_iter().chain(twin).map(listen).collect()
+    });
+    opened.map_err(|error| {
+        Diagnostic::error(format!("cannot open the admin port on {}: {error}", binding.address))
             .help("give `--admin` a free port on an address of this machine")
             .into()
     })
@@ -81,6 +97,19 @@ impl Port {
         socket.bind(&address.into())?;
         let address = socket.local_addr()?.as_socket().unwrap_or(address);
         Ok(Self { socket, address })
+    }
+
+    /// The other half of `localhost`, which many containers lack.
+    fn bind_ipv6_loopback(&self, warnings: &mut Vec<Diagnostic>) -> Option<Self> {
+        let address = SocketAddr::from((Ipv6Addr::LOCALHOST, self.address.port()));
+        let warn = |error: &io::Error| {
+            if !matches!(error.raw_os_error(), Some(libc::EADDRNOTAVAIL | libc::EAFNOSUPPORT)) {
+                let message =
+                    format!("cannot listen on {address}, where some clients look for localhost: {error}");
+                warnings.push(Diagnostic::warning(message).help("free that port, or choose another"));
+            }
+        };
+        Self::bind(address, true).inspect_err(warn).ok()
     }
 
     pub fn listen(&self) -> Result<(), Box<Diagnostic>> {

@@ -60,7 +60,7 @@ fn run(path: &Path, timeout: Duration) -> Result<bool> {
 /// Gives its URL too.
 fn start_server(application: &Path, report: &mut Report) -> Result<(Child, String)> {
     let mut command = child::lapps_run(application)?;
-    command.args(["--listen=127.0.0.1:0", "--log-format=text", "--watch=false"]);
+    command.args(["--listen=127.0.0.1:0", "--log-format=text", "--watch=false", "--proxy-protocol=false"]);
     let mut server = Child::spawn(command).map_err(cannot("start its server", application))?;
     let deadline = Instant::now() + START_TIMEOUT;
     let cause = loop {

@@ -1,12 +1,14 @@
 //! The addresses that the server listens on, and when.
 
 use std::io::ErrorKind;
-use std::net::{SocketAddr, TcpStream};
+use std::net::{Ipv6Addr, SocketAddr, TcpStream};
 
+use crate::operating::Admin;
 use crate::support::*;
 
 on_both_reactors!(
     every_form_of_address_is_served,
+    localhost_is_both_addresses,
     a_range_opens_each_port,
     a_bad_address_is_explained,
     a_taken_port_stops_the_start_before_any_service,
@@ -26,6 +28,26 @@ fn every_form_of_address_is_served(io: Io) {
     }
     for ip in ["::1", "localhost"] {
         Installation::new(io).ws(json!({"ip": ip})).start().probe().assert_served();
+    }
+}
+
+fn localhost_is_both_addresses(io: Io) {
+    let twin = |address: SocketAddr| SocketAddr::from((Ipv6Addr::LOCALHOST, address.port()));
+    for (ip, listen) in [("127.0.0.2", "localhost:0"), ("LocalHost", "0")] {
+        let home = Installation::new(io).ws(json!({"ip": ip}));
+        let server = home.start_with(|command| command.args(["--listen", listen, "--admin=localhost:0"]));
+        assert_eq!(server.address.ip().to_string(), "127.0.0.1");
+        assert_eq!(server.addresses(2), [server.address, twin(server.address)]);
+        for address in server.addresses(2) {
+            Client::dial(address).upgrade("/probe").assert_served();
+        }
+        let admin = Admin::of(&server).0;
+        for address in [admin, twin(admin)] {
+            assert_eq!(
+                Client::dial(address).write("GET /readyz HTTP/1.0\r\n\r\n").read_to_end()[9..12],
+                *b"200"
+            );
+        }
     }
 }
 

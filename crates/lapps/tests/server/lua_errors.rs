@@ -217,3 +217,27 @@ fn a_call_with_a_dot_is_told_to_use_a_colon(io: Io) {
     }
     client.run("ws.send(nil, handler, 1, 'sent')").expect(&Frame::text("sent"));
 }
+
+#[test]
+fn a_doubtful_service_starts_with_a_warning() {
+    let source = b"local service = {onMessage = function(...) return ws:send(...) end, onState = print}\n\
+        function service.onDisconect() end\n\
+        function service.on_start() end -- caf\xe9\n\
+        function service.onShutdown() end service.onshutdown = service.onShutdown\n\
+        return service";
+    let home = Installation::empty(Io::Epoll)
+        .service("chat", "", json!({"instances": 2}))
+        .file("apps/chat/chat.lua", source);
+    let report = Process::finish(&mut home.verb("check"), 1).stderr();
+    let mut server = home.start();
+    server.connect("/chat").assert_served();
+    server.stop();
+    for log in [report, server.stderr()] {
+        assert_mentions(
+            &log,
+            &["chat.lua:2: `onDisconect` is not a callback", "did you mean `onDisconnect`?"],
+        );
+        assert_mentions(&log, &["chat.lua:3: `on_start`", "chat.lua:3: the byte 0xE9"]);
+        assert_eq!(log.matches("warning: ").count(), 3, "{log}");
+    }
+}

@@ -12,6 +12,8 @@ on_both_reactors!(
     the_configured_version_is_a_minimum,
     every_key_format_loads,
     openssl_verifies_the_bundle,
+    a_chain_is_whole_however_it_was_joined,
+    a_chain_with_a_bad_link_is_refused,
     a_version_1_certificate_is_presented,
     sessions_resume_on_any_worker,
     bad_files_stop_the_start_and_are_named,
@@ -73,6 +75,55 @@ fn openssl_verifies_the_bundle(io: Io) {
     assert_mentions(&server.stderr(), &["listening on wss://"]);
     assert_eq!(server.probe().tls().peer_certificates().unwrap().len(), 2);
     echo_through_openssl(&server, "root.pem");
+}
+
+fn a_chain_is_whole_however_it_was_joined(io: Io) {
+    let joins: [fn(&str, &str) -> String; 6] = [
+        |leaf, middle| format!("{}{}", leaf.trim_end(), middle.trim_end()),
+        |leaf, middle| format!("\u{feff}{leaf}\u{feff}{middle}").replace('\n', "\r\n"),
+        |leaf, middle| format!("{leaf}{middle}").replace('\n', "\n    "),
+        |leaf, middle| format!("{leaf}{middle}").replace('\n', " "),
+        |leaf, middle| format!("{leaf}{middle}").replace('\n', "\\n"),
+        |leaf, middle| {
+            format!(
+                "subject=leaf\n{}subject=middle\n{middle}# {}",
+                leaf.trim_end(),
+                leaf.replace('\n', "\n# ")
+            )
+        },
+    ];
+    for join in joins {
+        let identity = Identity::new(EC_KEY);
+        let (chain, key) =
+            (join(&identity.read("leaf.pem"), &identity.read("middle.pem")), identity.read("leaf.key"));
+        case(&chain);
+        fs::write(identity.path("bundle.pem"), chain).unwrap();
+        fs::write(identity.path("leaf.key"), join(&identity.read("leaf.pem"), &key)).unwrap();
+        let server = Installation::new(io).tls(identity).start();
+        assert_eq!(server.probe().tls().peer_certificates().unwrap().len(), 2);
+    }
+}
+
+fn a_chain_with_a_bad_link_is_refused(io: Io) {
+    let home = Installation::new(io).over(Transport::Tls);
+    let identity = home.identity.as_ref().unwrap();
+    let (leaf, middle) = (identity.read("leaf.pem"), identity.read("middle.pem"));
+    identity.openssl("x509 -in middle.pem -outform DER -out middle.der");
+    let line = format!("line {}", leaf.lines().count() + 1);
+    for (link, complaint) in [
+        (middle[1..].into(), &*line),
+        (middle[..200].into(), &line),
+        (middle.replace("-----\nM", "-----\n?").into(), &line),
+        (middle.replace(&format!("{}\n", middle.lines().nth(3).unwrap()), "").into(), "certificate 2 of 2"),
+        (middle.encode_utf16().flat_map(u16::to_le_bytes).collect(), "UTF-16"),
+        (fs::read(identity.path("middle.der")).unwrap(), "DER"),
+        (identity.openssl("x509 -in middle.pem -trustout").into(), "openssl x509"),
+        (identity.openssl("crl2pkcs7 -nocrl -certfile middle.pem").into(), "openssl pkcs7"),
+    ] {
+        case(complaint);
+        fs::write(identity.path("bundle.pem"), [leaf.as_bytes().to_vec(), link].concat()).unwrap();
+        assert_mentions(&Process::finish(&mut home.verb("check"), 1).stderr(), &["bundle.pem", complaint]);
+    }
 }
 
 fn a_version_1_certificate_is_presented(io: Io) {

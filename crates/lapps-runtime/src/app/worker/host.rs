@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lapps_hub::{Message, Recall, Store, Subscription, TopicOptions};
-use lapps_lua::Failure;
 use lapps_lua::app::{
     self, Answer, Body, Declaration, Declared, Description, Dial, Event, Flow, Level, Outcome, RequestParts,
     Ticket, UpstreamEvent, Work,
 };
+use lapps_lua::{Failure, Warning};
 use lapps_net::Id;
 use lapps_proto::http::Fields;
 use lapps_proto::rpc::Encoding;
 use lapps_proto::{Kind, close};
+use tracing::field::display;
 use tracing::{debug, error, info, warn};
 
 use super::{Order, Worker, route_id};
@@ -92,12 +93,18 @@ impl app::Runtime for Worker {
         self.io.process.report(self.io.name(), Cause::Handler(activity.into(), failure));
     }
 
-    fn log(&mut self, level: Level, text: &str) {
+    fn warn(&mut self, warning: Warning) {
+        self.io.process.platform.warn(warning);
+    }
+
+    fn log(&mut self, level: Level, text: &str, fields: Option<(&str, &str)>) {
+        let (json_fields, json_message) =
+            fields.map(|(fields, rest)| (display(fields), display(rest))).unzip();
         match level {
-            Level::Debug => debug!("{text}"),
-            Level::Info => info!("{text}"),
-            Level::Warn => warn!("{text}"),
-            Level::Error => error!("{text}"),
+            Level::Debug => debug!(json_fields, json_message, "{text}"),
+            Level::Info => info!(json_fields, json_message, "{text}"),
+            Level::Warn => warn!(json_fields, json_message, "{text}"),
+            Level::Error => error!(json_fields, json_message, "{text}"),
         }
     }
 

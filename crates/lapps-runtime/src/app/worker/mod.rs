@@ -378,6 +378,7 @@ impl Worker {
                     .take(&mut self.io, &self.versions, id, None)
                     .and_then(|it| self.act(it));
             }
+            NetEvent::Proxied(id, client) => self.io.take_proxied(id, client.map(|it| *it)),
             NetEvent::Uploaded(id, upload) => {
                 let bytes = upload.bytes.len();
                 let action = self.requests.take_upload(&mut self.io, &self.versions, id, *upload);

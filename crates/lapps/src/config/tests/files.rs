@@ -14,7 +14,7 @@ fn harmless_habits_load_cleanly() {
         r#"{"port": 8.1e1, "ip": null, "workers": null}"#,
     ];
     for text in cases {
-        assert_eq!(Home::with_ws_json(text).config().server.listen[0].port(), 81, "{text}");
+        assert_eq!(Home::with_ws_json(text).config().server.listen[0].address.port(), 81, "{text}");
     }
 }
 
@@ -72,7 +72,7 @@ fn doubtful_files_load_with_a_warning() {
     ];
     for (text, warning, port) in cases {
         let (config, report) = Home::with_ws_json(text).load();
-        assert_eq!(config.unwrap().server.listen[0].port(), port, "{text}");
+        assert_eq!(config.unwrap().server.listen[0].address.port(), port, "{text}");
         assert_mentions(&report, &["warning: ", warning]);
     }
 }
@@ -127,7 +127,7 @@ fn variables_locate_the_files_of_bare_lapps() {
     for (variables, port, applications) in cases {
         let config = clean(home.bare(variables));
         assert_eq!(
-            (config.server.listen[0].port(), config.applications_dir),
+            (config.server.listen[0].address.port(), config.applications_dir),
             (port, home.path(applications))
         );
     }

@@ -6,16 +6,21 @@ use lapps_runtime::acl::{Acl, Policy, parse_entry};
 use tracing::Level;
 
 use super::*;
+use crate::config::Binding;
 
 fn sockets(server: &Server) -> String {
-    server.listen.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+    server.listen.iter().map(|it| it.address.to_string()).collect::<Vec<_>>().join(" ")
+}
+
+fn listen(address: &str) -> Vec<Binding> {
+    vec![Binding { address: address.parse().unwrap(), is_localhost: false }]
 }
 
 #[test]
 fn defaults_depend_on_the_command_and_on_whether_there_is_a_file() {
     let home = Home::new();
     let expected = Server {
-        listen: vec!["0.0.0.0:5083".parse().unwrap()],
+        listen: listen("0.0.0.0:5083"),
         listeners: 2,
         workers: 4,
         max_connections: 40_000,
@@ -74,7 +79,7 @@ fn every_key_is_read_and_those_of_lapps_are_silent() {
         "handshake_timeout": 0.25, "close_timeout": 1, "shutdown_timeout": 2, "ping_interval": 0}"#,
     );
     let expected = Server {
-        listen: vec!["[::1]:81".parse().unwrap()],
+        listen: listen("[::1]:81"),
         listeners: 224,
         workers: 3,
         max_connections: 3 * 4_294_967_295,
@@ -132,7 +137,7 @@ fn a_flag_beats_a_variable_which_beats_the_file() {
     ];
     for (loaded, expected) in cases {
         let server = clean(loaded).server;
-        assert_eq!((server.listen[0].port(), server.workers, server.io, server.log_level), expected);
+        assert_eq!((server.listen[0].address.port(), server.workers, server.io, server.log_level), expected);
     }
 }
 

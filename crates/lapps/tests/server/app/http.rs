@@ -14,6 +14,7 @@ on_both_reactors!(
     expectations_are_met_or_refused,
     ambiguous_framing_ends_the_connection,
     bodies_have_a_limit,
+    what_is_not_utf8_can_go_into_json,
     slow_clients_time_out_and_slow_handlers_do_not,
     http_1_0_gets_no_chunks,
     a_stop_lets_a_running_request_finish,
@@ -210,6 +211,15 @@ fn bodies_have_a_limit(io: Io) {
         client.ask(request).is(413).has("Connection", "close");
         client.expect_end();
     }
+}
+
+fn what_is_not_utf8_can_go_into_json(io: Io) {
+    let source = "app.get('/', function(req) return {req.query, req.cookies, req.headers['x-name']} end)";
+    let request = b"GET /?old=caf%E9 HTTP/1.0\r\nX-Name: caf\xe9\r\n\
+        Cookie: old=caf%E9; raw=caf\xe9; caf\xe9=1; new=caf%C3%A9\r\n\r\n";
+    let mended = "caf\u{fffd}";
+    let cookies = json!({"old": mended, "raw": mended, mended: "1", "new": "café"});
+    assert_eq!(serve(io, source).dial().ask(request).json(), json!([{"old": mended}, cookies, mended]));
 }
 
 fn slow_clients_time_out_and_slow_handlers_do_not(io: Io) {

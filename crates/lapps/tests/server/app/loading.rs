@@ -7,6 +7,7 @@ use super::harness::*;
 on_both_reactors!(
     files_load_as_editors_save_them,
     faults_are_named_with_their_line,
+    a_file_in_windows_1252_loads_with_a_warning,
     each_state_draws_its_own_numbers
 );
 
@@ -34,6 +35,26 @@ fn files_load_as_editors_save_them(io: Io) {
         server.visit("/bug").is(500);
         server.wait_for_stderr(&format!("{folder}/app.lua:6"));
     }
+}
+
+fn a_file_in_windows_1252_loads_with_a_warning(io: Io) {
+    let main = b"local app = require 'lapps'\r\nlocal word = require 'word' .. dofile('site/done.lua')\r\n\
+        app.get('/', function() return word .. '\xe9' end)";
+    let home = Installation::empty(io)
+        .application("")
+        .file("site/app.lua", main)
+        .file("site/word.lua", b"\r\r\rreturn '\x80'")
+        .file("site/done.lua", b"return '\xfc'");
+    let warnings = ["app.lua:3: the byte 0xE9", "word.lua:4: the byte 0x80", "done.lua:1: the byte 0xFC"];
+    let report = Process::finish(&mut home.verb("check"), 1).stderr();
+    assert_mentions(&report, &warnings);
+    assert_mentions(&report, &["save the file as UTF-8"]);
+
+    let mut server = home.start();
+    assert_eq!(server.visit("/").is(200).body, b"\x80\xfc\xe9");
+    server.stop();
+    assert_mentions(&server.stderr(), &warnings);
+    assert_eq!(server.stderr().matches("is not UTF-8").count(), 3, "once for both workers");
 }
 
 fn each_state_draws_its_own_numbers(io: Io) {

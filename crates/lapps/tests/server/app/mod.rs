@@ -2,6 +2,7 @@
 
 mod clients;
 mod codecs;
+mod compressed_bodies;
 mod compression;
 mod costs;
 mod files;

@@ -74,3 +74,43 @@ fn a_terminal_gets_times_and_colours() {
         assert_eq!(screen.lines().last().map(without_digits), Some(without_digits(expected)), "{screen}");
     }
 }
+
+#[test]
+fn one_table_gives_fields_in_json() {
+    let cases = [
+        ("{id = 'x'}", json!({"message": "", "id": "x"})),
+        (
+            "'paid', {sum = 1.5, user = {tags = {'a'}}}, 2",
+            json!({"message": "paid 2", "sum": 1.5, "user": {"tags": ["a"]}}),
+        ),
+        (
+            "{message = 'paid', big = 9007199254740993LL}",
+            json!({"message": "paid", "big": 9_007_199_254_740_993_u64}),
+        ),
+        (
+            "'a', {level = 'error', time = 1, _time = 2, message = 'b'}",
+            json!({"message": "a", "_level": "error", "__time": 1, "_time": 2, "_message": "b"}),
+        ),
+        (r#"{['a"\n'] = '\27\u{2028}'}"#, json!({"message": "", "a\"\n": "\u{1b}\u{2028}"})),
+        ("{1, 2}, {}", json!({"message": "[1,2] {}"})),
+        ("{a = 1}, {a = 2}", json!({"message": r#"{"a":1} {"a":2}"#})),
+    ];
+    let calls = String::from_iter(cases.iter().flat_map(|(arguments, _)| ["app.log.info(", arguments, ") "]));
+    let home = Installation::empty(Io::Epoll)
+        .application(&format!("app.task('talk', function() {calls} app.log.warn('end') end)"));
+    let server = Process::spawn(home.verb("run").args(["--log-format=json", "--log-level=info"]));
+    server.wait_for_stderr("\"end\"");
+    let log = server.stderr();
+    assert!(!log.contains(['\u{1b}', '\u{2028}']), "{log}");
+    let entries = Vec::from_iter(log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).map(
+        |mut entry| {
+            entry["time"].take().as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+            entry
+        },
+    ));
+    for (arguments, mut expected) in cases {
+        (expected["level"], expected["time"]) = ("info".into(), Value::Null);
+        assert!(entries.contains(&expected), "{arguments} in {log}");
+    }
+    home.start().wait_for_stderr("info: {\"id\":\"x\"}\n");
+}

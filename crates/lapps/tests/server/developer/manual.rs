@@ -1,17 +1,9 @@
 //! The tutorial and the reference.
 
-use std::fs;
-
-use super::in_project;
+use super::{blocks, in_project};
 use crate::support::*;
 
 on_both_reactors!(the_tutorial_works, the_examples_in_the_reference_load);
-
-fn blocks(page: &str, language: &str) -> Vec<String> {
-    let text = fs::read_to_string(in_project(page)).unwrap();
-    let opening = format!("```{language}\n");
-    text.split(&opening).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
-}
 
 fn the_tutorial_works(io: Io) {
     let page = "docs/tutorial.md";

@@ -16,6 +16,7 @@ fn it_is_alive_but_not_ready_while_it_starts(io: Io) {
     assert_eq!(admin.get("/healthz"), (200, "ok\n".into()));
     assert_eq!(admin.get("/readyz"), (503, "the server is starting\n".into()));
     assert_mentions(&admin.run(&home, &["service", "stop", "slow"], 1), &["the server is starting"]);
+    assert_eq!((admin.ask("OPTIONS /healthz", "").0, admin.ask("OPTIONS /readyz", "").0), (200, 503));
     process.write_stdin(b"\n");
     let server = Server::attach(process, home);
     assert_eq!(admin.get("/readyz"), (200, "ok\n".into()));

@@ -4,11 +4,15 @@ mod access;
 mod certificates;
 mod control;
 mod drain;
+mod haproxy;
 mod health;
 mod metrics;
+mod nginx;
+mod orphans;
 mod proxies;
+mod proxy_protocol;
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
 
 use crate::support::*;
@@ -16,15 +20,38 @@ use crate::support::*;
 const ADMIN: [&str; 2] = ["--admin", "0"];
 const ECHO: &str = "app.ws('/echo', function(conn, data, kind) conn:send(data, kind) end)\n";
 
+const WHO: &str = "app.get('/ip', function(req) return req.ip end)
+    app.ws('/ip/ws', {
+      auth = function(req) app.sleep(0) return {id = req.ip} end,
+      open = function(conn) conn:send(conn.user.id .. ' ' .. conn.ip) end,
+      message = print,
+    })";
+
 /// The admin port of a server.
 #[derive(Clone, Copy)]
-pub struct Admin(SocketAddr);
+pub struct Admin(pub SocketAddr);
 
 #[track_caller]
 fn start(home: Installation) -> (Server, Admin) {
     let server = home.start_with(|command| command.args(ADMIN));
     let admin = Admin::of(&server);
     (server, admin)
+}
+
+/// For a proxy that stays in the foreground, as one process.
+#[track_caller]
+fn start_proxy(command: &mut Command, address: SocketAddr) -> Process {
+    let mut proxy = Process::spawn(command);
+    wait_until("the proxy to listen", || {
+        assert_eq!(proxy.status(), None, "the proxy did not start");
+        TcpStream::connect(address).is_ok()
+    });
+    proxy
+}
+
+/// An upgrade as a browser sends it from a page at `origin`.
+fn upgrade_from(origin: &str, host: &str, target: &str, headers: &str) -> String {
+    request_with(target, headers).replace("Host: localhost", &format!("Host: {host}\r\nOrigin: {origin}"))
 }
 
 /// The status and the body of the response to a request that ends its connection.

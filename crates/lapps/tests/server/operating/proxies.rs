@@ -2,15 +2,15 @@
 
 use super::*;
 
-on_both_reactors!(the_client_is_the_last_hop_that_is_not_trusted, acls_judge_the_client_and_not_the_proxy);
+on_both_reactors!(
+    the_client_is_the_last_hop_that_is_not_trusted,
+    acls_judge_the_client_and_not_the_proxy,
+    forwarded_names_the_client_too,
+    a_trusted_proxy_may_name_the_host,
+    a_foreign_origin_is_logged_with_its_remedy
+);
 
 const PROXY: &str = "127.0.0.2";
-const WHO: &str = "app.get('/ip', function(req) return req.ip end)
-    app.ws('/ip/ws', {
-      auth = function(req) app.sleep(0) return {id = req.ip} end,
-      open = function(conn) conn:send(conn.user.id .. ' ' .. conn.ip) end,
-      message = print,
-    })";
 
 fn from(peer: &str, server: &Server) -> Client {
     Client::dial_from(Some(peer.parse().unwrap()), server.address)
@@ -89,5 +89,66 @@ fn acls_judge_the_client_and_not_the_proxy(io: Io) {
         let get = |client| format!("GET /new/ip HTTP/1.1\r\nHost: localhost\r\n{}\r\n", forwarded(&[client]));
         let answers = from(PROXY, &server).write(get("192.0.2.7") + &get(refused)).read_to_end();
         assert_mentions(&String::from_utf8(answers).unwrap(), &["192.0.2.7HTTP/1.1 403"]);
+    }
+}
+
+fn forwarded_names_the_client_too(io: Io) {
+    let server =
+        Installation::empty(io).ws(json!({"trusted_proxy": [PROXY, "10.0.0.0/8"]})).application(WHO).start();
+    for (headers, client) in [
+        ("Forwarded: for=192.0.2.7;proto=https", "192.0.2.7"),
+        ("Forwarded: host=a; For=\"[2001:db8::7]:4711\"", "2001:db8::7"),
+        ("Forwarded: for=203.0.113.9, for=192.0.2.7\r\nForwarded: for=10.0.0.1", "192.0.2.7"),
+        ("Forwarded: for=\"203.0.113.9, for=192.0.2.7", "192.0.2.7"),
+        ("Forwarded: for=203.0.113.9, proto=https", PROXY),
+        ("Forwarded: for=_hidden", PROXY),
+        ("Forwarded: for=203.0.113.9\r\nX-Forwarded-For: 192.0.2.7", "192.0.2.7"),
+    ] {
+        for (peer, ip) in [(PROXY, client), ("127.0.0.3", "127.0.0.3")] {
+            assert_eq!(
+                exchange(from(peer, &server), "GET /ip", &format!("{headers}\r\n")).1,
+                ip,
+                "{headers}"
+            );
+        }
+    }
+}
+
+fn a_trusted_proxy_may_name_the_host(io: Io) {
+    let server = Installation::empty(io).ws(json!({"trusted_proxy": PROXY})).application(ECHO).start();
+    for (origin, headers, status) in [
+        ("https://a.example", "X-Forwarded-Host: A.example", 101),
+        ("https://a.example", "X-Forwarded-Host: a.example:443, inner", 101),
+        ("http://a.example:81", "X-Forwarded-Host: a.example\r\nX-Forwarded-Port: 81", 101),
+        ("http://[::1]:81", "Forwarded: for=192.0.2.7;host=\"[::1]:81\"", 101),
+        ("http://a.example:81", "X-Forwarded-Host: a.example", 403),
+        ("https://b.example", "X-Forwarded-Host: a.example\r\nForwarded: host=a.example", 403),
+        ("null", "X-Forwarded-Host: null", 403),
+    ] {
+        let upgrade = upgrade_from(origin, "node:5083", "/echo", &format!("{headers}\r\n"));
+        for (peer, status) in [(PROXY, status), ("127.0.0.3", 403)] {
+            assert_eq!(from(peer, &server).write(&upgrade).response().status, status, "{peer} {upgrade}");
+        }
+    }
+}
+
+fn a_foreign_origin_is_logged_with_its_remedy(io: Io) {
+    let source = format!("{ECHO} app.ws('/listed', {{origins = 'https://c.example'}})");
+    let forwarded = "X-Forwarded-Host: b.example\r\n";
+    for (peer, target, headers, mentions) in [
+        (PROXY, "/echo", "", ["Host \"node:5083\"", "proxy_set_header Host $http_host"]),
+        (PROXY, "/echo", forwarded, ["nor the forwarded \"b.example\"", "with its port"]),
+        ("127.0.0.3", "/echo", forwarded, ["\"b.example\" is not trusted", "--trusted-proxy 127.0.0.3"]),
+        (PROXY, "/listed", "", ["/listed", "not among the route's `origins`"]),
+    ] {
+        let mut server =
+            Installation::empty(io).ws(json!({"trusted_proxy": PROXY})).application(&source).start();
+        for _ in 0..20 {
+            let upgrade = upgrade_from("https://a.example", "node:5083", target, headers);
+            from(peer, &server).write(upgrade).expect_refusal(403);
+        }
+        server.stop();
+        assert_mentions(&server.stderr(), &mentions);
+        assert_eq!(server.stderr().matches("Origin \"https://a.example\"").count(), 1);
     }
 }
