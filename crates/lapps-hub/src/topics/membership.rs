@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::history::History;
-use super::{Member, Publication, Recall};
+use super::{Member, Position, Publication, Recall};
 
 /// By member and topic.
 pub type Subscriptions = HashMap<Member, HashMap<Arc<str>, Membership>>;
@@ -14,6 +14,8 @@ pub struct Membership {
     pub user: Option<Arc<str>>,
     /// It is sent every message after the one with this number.
     pub after: u64,
+    /// The topic's position when the application subscribed it. `None` if the client has asked by itself.
+    pub start: Option<Position>,
 }
 
 impl Membership {
@@ -28,4 +30,12 @@ impl Membership {
         let is_of_this_history = position.tag == head.tag && position.number <= head.number;
         (is_of_this_history || history.recall(recall).is_some()).then(Vec::new)
     }
+}
+
+/// What makes up for a gap in a `latest` topic: the newest message, unless the member is being sent it anyway.
+pub fn recall_newest(history: &History, membership: Option<&Membership>) -> Option<Vec<Arc<Publication>>> {
+    if membership.is_some_and(|it| it.after < history.head().number) {
+        return Some(Vec::new());
+    }
+    history.recall(Recall::Last(1)).filter(|newest| !newest.is_empty())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 
 use super::broker::Order;
-use super::membership::{Membership, Subscriptions};
+use super::membership::{Membership, Subscriptions, recall_newest};
 use super::{Hub, Member, Position, Publication, Recall, SHARDS, TopicError, TopicOptions, User};
 
 #[derive(Debug, Clone)]
@@ -16,6 +16,8 @@ pub struct Subscription {
     pub user: Option<User>,
     /// How many the member may have.
     pub count_max: usize,
+    /// Whether the client has asked for it, and not the application.
+    pub is_by_client: bool,
     /// Whether [`TopicError::Behind`] may be the answer.
     pub may_wait: bool,
 }
@@ -40,6 +42,7 @@ impl Default for Subscription {
             recall: None,
             user: None,
             count_max: Self::COUNT_MAX,
+            is_by_client: false,
             may_wait: false,
         }
     }
@@ -74,6 +77,12 @@ impl Hub {
                 (Some(recall), None) => topic.history.recall(recall),
                 (Some(recall), Some(membership)) => membership.recall_again(&topic.history, recall),
             };
+            let kept = match kept {
+                None if wish.options.is_latest && !may_be_behind => {
+                    recall_newest(&topic.history, own.get(name))
+                }
+                kept => kept,
+            };
             // The position may be from a node that is ahead of this one.
             let kept = kept.filter(|_| !may_be_behind || topic.is_known());
             let kept = kept.ok_or(if may_be_behind { TopicError::Behind } else { TopicError::Gap })?;
@@ -89,7 +98,8 @@ impl Hub {
                         .for_each(|it| it.tell(Order::Renew(topic.name.clone(), topic.options)));
                 }
                 let user = wish.user.as_ref().map(|user| user.id.clone());
-                own.insert(topic.name.clone(), Membership { user, after });
+                let start = (!wish.is_by_client).then(|| topic.history.head());
+                own.insert(topic.name.clone(), Membership { user, after, start });
                 if let Some(user) = wish.user.as_ref().filter(|user| topic.presence.join_here(user)) {
                     self.broker.iter().for_each(|it| it.tell(Order::Join(topic.name.clone(), user.clone())));
                 }
@@ -106,6 +116,13 @@ impl Hub {
         if let Some(membership) = subscriptions.get_mut(&member).and_then(|own| own.remove(name)) {
             self.leave(name, member, membership.user);
         }
+    }
+
+    /// The topics that the application has subscribed a member to, each with its position at that time.
+    pub fn subscriptions_of(&self, member: Member) -> Vec<(Arc<str>, Position)> {
+        let subscriptions = self.subscriptions_near(member);
+        let own = subscriptions.get(&member).into_iter().flatten();
+        own.filter_map(|(name, it)| Some((name.clone(), it.start?))).collect()
     }
 
     /// For a member that has closed.

@@ -2,7 +2,7 @@
 local prelude = ... --[[@as lapps.AppPrelude]]
 local calls, checks, errors, topics = prelude.calls, prelude.checks, prelude.errors, prelude.topics
 local event, routes, fail, null = prelude.native.event, prelude.routes.all, prelude.app.fail, prelude.codecs.null
-local error, next, rawget, type = error, next, rawget, type
+local error, next, rawget, type, now = error, next, rawget, type, prelude.native.now
 
 local INVALID_PARAMS, WARNING = -32602, prelude.codes.Level.Warn
 local Fault = prelude.codes.TopicFault
@@ -102,6 +102,12 @@ function methods._unsubscribe(conn, _, topic)
 end
 
 ---@param conn table
+---@return table
+function methods._subscriptions(conn)
+  return (calls.subscriptions(conn[1]))
+end
+
+---@param conn table
 ---@param is_request boolean
 ---@param topic any
 ---@return table?
@@ -144,7 +150,8 @@ function methods._refresh(conn, _, token)
   end
   conn.user = user
   prelude.sockets.watch_expiry(conn)
-  return { exp = conn.user.exp }
+  -- The client's clock may be wrong, so `exp` does not tell it how long it has.
+  return { exp = user.exp, expires_in = user.exp and user.exp - now() }
 end
 
 return extensions

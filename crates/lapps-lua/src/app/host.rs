@@ -178,6 +178,9 @@ pub trait Publisher {
         position: Option<String>,
     ) -> Outcome;
 
+    /// The topics that the application has subscribed a connection to, each with its position at that time.
+    fn subscriptions(&mut self, handle: u64) -> Answer;
+
     /// Comes before a long answer about a topic. It gives a ticket if others must go first.
     fn wait_in_crowd(&mut self, topic: &str) -> Option<Ticket>;
 

@@ -39,6 +39,8 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
             recall: recall_in(recall),
             user: user.with_string(present_user).transpose()?,
             count_max: count_max.number().map_or(Subscription::COUNT_MAX, |count| count as usize),
+            // Only `_subscribe` has a limit of its own.
+            is_by_client: count_max.number().is_some(),
             may_wait: true,
         };
         Ok(context.host.borrow_mut().subscribe(handle_in(handle), given.topic, wish, can_wait.is_true()))
@@ -82,6 +84,10 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
             .borrow_mut()
             .wait_in_crowd(given.topic)
             .map_or(Outcome::Now(Ok(Value::Null)), Outcome::Later))
+    })?;
+    binder.add_direct("subscriptions", move |call, context| {
+        let answer = context.host.borrow_mut().subscriptions(handle_in(call.argument(1)));
+        Ok(push_answer(call, tables, answer))
     })?;
     binder.add_direct("claim", move |call, context| {
         let task = text_in(call.argument(1)).unwrap_or_default();

@@ -144,6 +144,15 @@ impl Topics {
         Progress::BehindNews(Continuation::Unsubscribed(member.id, topic.into()))
     }
 
+    pub fn subscriptions(&self, id: Id, encoding: Option<Encoding>) -> Answer {
+        let own = self.namespace.hub.subscriptions_of(self.member(id, encoding));
+        let entries = own.iter().filter_map(|(topic, position)| {
+            let position = position.to_string().as_str().into();
+            Value::object(vec![("position".into(), position), ("topic".into(), (&**topic).into())]).ok()
+        });
+        list(entries.collect()).map_err(Reason::Topic)
+    }
+
     pub fn forget(&mut self, id: Id, encoding: Option<Encoding>) {
         self.namespace.hub.forget(self.member(id, encoding));
     }

@@ -261,6 +261,11 @@ impl app::Publisher for Worker {
         self.call_topics(true, |topics, caller, to| topics.read(caller, to, topic, options, read))
     }
 
+    fn subscriptions(&mut self, handle: u64) -> Answer {
+        let id = Id::from_bits(handle);
+        self.topics.subscriptions(id, self.sockets.encoding(id))
+    }
+
     fn wait_in_crowd(&mut self, topic: &str) -> Option<Ticket> {
         let is_share_used = self.scheduler.is_share_used(self.now());
         let caller = Caller { answers: &mut self.answers, version: self.entered.version };

@@ -5,6 +5,7 @@ use super::*;
 on_both_reactors!(
     last_and_since_recall_what_is_kept,
     a_second_subscription_hides_no_gap,
+    a_latest_topic_resumes_with_its_newest_message,
     kept_and_live_messages_join_without_a_seam,
     a_position_from_before_a_restart_is_a_gap,
     an_idle_history_expires,
@@ -69,6 +70,28 @@ fn a_second_subscription_hides_no_gap(io: Io) {
         assert_eq!(late.call("_subscribe", since), Err(410));
         first.publish("kept:a", 4..=4);
         late.expect(3..=4);
+    });
+}
+
+fn a_latest_topic_resumes_with_its_newest_message(io: Io) {
+    alone_and_joined(io, |server| {
+        let mut first = Rpc::to(server, "ann");
+        let start = first.subscribe("quote:a")["position"].clone();
+        let lost = json!(["quote:a", {"since": "1-7"}]);
+        assert_eq!(Rpc::to(server, "bob").call("_subscribe", lost.clone()), Err(410), "nothing is kept");
+        first.publish("quote:a", 1..=3);
+        for params in [json!(["quote:a", {"since": start}]), lost] {
+            for code in ["", "conn:subscribe('quote:a')", "conn:subscribe('quote:a', {last = 1})"] {
+                let mut late = Rpc::to(server, "bob");
+                late.run(code);
+                late.call("_subscribe", params.clone()).expect(code);
+                late.expect(3..=3);
+                late.expect_silence();
+            }
+        }
+        let mut late = Rpc::to(server, "bob");
+        assert_eq!(late.run(&format!("return (conn:subscribe('quote:a', {{since = {start}}}))")), true);
+        late.expect(3..=3);
     });
 }
 

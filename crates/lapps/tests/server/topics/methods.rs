@@ -5,6 +5,7 @@ use super::*;
 on_both_reactors!(
     only_allow_admits_a_client,
     a_login_expires_unless_it_is_refreshed,
+    subscriptions_are_listed_with_their_starts,
     subscriptions_survive_a_reload
 );
 
@@ -48,9 +49,27 @@ fn a_login_expires_unless_it_is_refreshed(io: Io) {
         assert_eq!(ann.call("_refresh", json!([token])), Err(code));
     }
     assert_eq!(ann.call("_refresh", json!(["ann"])), Ok(json!({})));
+    let expires_in = ann.call("_refresh", json!(["ann.1000"])).unwrap()["expires_in"].as_f64().unwrap();
+    assert!((900.0..1001.0).contains(&expires_in), "{expires_in}");
     ann.run("conn.user.exp = app.now() + 0.1");
     assert!(ann.call("_refresh", json!(["ann.0.2"])).unwrap()["exp"].is_number());
     ann.client.expect_close(4401);
+}
+
+fn subscriptions_are_listed_with_their_starts(io: Io) {
+    alone_and_joined(io, |server| {
+        let mut ann = Rpc::to(server, "ann");
+        assert_eq!(ann.call("_subscriptions", json!([])), Ok(json!([])));
+        let start = ann.run("conn:subscribe('other') return select(2, conn:subscribe('private'))");
+        ann.run("conn:unsubscribe('other')");
+        ann.subscribe("plain:own");
+        ann.publish("private", 1..=1);
+        assert_eq!(
+            ann.call("_subscriptions", json!([])),
+            Ok(json!([{"topic": "private", "position": start}]))
+        );
+        assert_eq!(Rpc::to(server, "bob").call("_subscriptions", json!([])), Ok(json!([])));
+    });
 }
 
 fn subscriptions_survive_a_reload(io: Io) {

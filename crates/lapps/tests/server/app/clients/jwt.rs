@@ -128,7 +128,7 @@ fn a_token_is_refreshed(io: Io) {
     let mut refresh =
         |token: &str| client.exchange(&json!({"lapps": 1, "method": "_refresh", "params": [token]}));
     assert_eq!(refresh(&format!("{first}x"))["error"]["code"], 401);
-    assert_eq!(refresh(&token(json!({"sub": "ann", "exp": exp})))["result"], json!([{"exp": exp}]));
+    assert_eq!(refresh(&token(json!({"sub": "ann", "exp": exp})))["result"][0]["exp"], exp);
     server.visit("/gates/next").lacks("WWW-Authenticate");
 }
 
