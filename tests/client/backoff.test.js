@@ -16,7 +16,8 @@ test("the waits between attempts double, up to a limit, and differ", async (t) =
     }
     close() {}
   }
-  for (const url of attempts.keys()) new Client(url, { WebSocket: Refused, minDelayMs: 100, maxDelayMs: 800 });
+  const options = { WebSocket: Refused, minDelayMs: 100, maxDelayMs: 800, onState() {} };
+  for (const url of attempts.keys()) new Client(url, options);
   for (; now < 5000; now++) {
     await new Promise(setImmediate);
     t.mock.timers.tick(1);

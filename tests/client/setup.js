@@ -35,6 +35,19 @@ export function clientTest(name, body) {
   });
 }
 
+const garble = (bytes, name) =>
+  Uint8Array.from(Buffer.from(Buffer.from(bytes).toString("latin1").replace(name, name.toUpperCase()), "latin1"));
+
+/** A socket to a server that seems to have neither the method `_subscriptions` nor `expires_in`. */
+export class OlderServer extends WebSocket {
+  send(bytes) {
+    super.send(garble(bytes, "_subscriptions"));
+  }
+  set onmessage(listener) {
+    super.onmessage = listener && (({ data }) => listener({ data: garble(data, "expires_in").buffer }));
+  }
+}
+
 export const reaches = (client, state) => until(`the client is ${state}`, () => client.state === state);
 
 export const range = (first, last) => Array.from({ length: last - first + 1 }, (_, i) => first + i);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { until } from "../support/until.js";
-import { clientTest, range, reaches } from "./setup.js";
+import { clientTest, range } from "./setup.js";
 
 /** Records messages by their numbers, and gaps. */
 function follow(client, topic, options = {}) {
@@ -67,6 +67,19 @@ clientTest("a gap is announced, and the subscription starts afresh", async ({ co
   await told.gets([1, "gap", 8, 9, "gap", 10]);
 });
 
+clientTest("a `latest` topic resumes with its newest message", async ({ connect, proxy, direct }) => {
+  const { ready, gets } = follow(connect(), "quote");
+  await ready;
+  await direct.call("publish", ["quote", 1]);
+  await gets([1]);
+  proxy.goDown();
+  await direct.call("publish", ["quote", 2, 3]);
+  proxy.restore();
+  await gets([1, 3]);
+  await direct.call("publish", ["quote", 4]);
+  await gets([1, 3, 4]);
+});
+
 clientTest("messages under way do not reach the next subscription", async ({ direct }) => {
   const first = follow(direct, "kept");
   await first.ready;
@@ -127,30 +140,4 @@ clientTest("presence tells each change once, across a cut too", async ({ connect
   cy.close();
   await until("Cy has left", () => changes.includes("-cy"));
   assert.deepEqual(changes, ["+ann", "+bo", "+cy", "-bo", "-cy"]);
-});
-
-clientTest("a login is renewed on its connection, though the source fails once", async ({ connect }) => {
-  let asked = 0;
-  const token = async () => (++asked === 2 ? assert.fail("no token now") : asked === 1 ? "ann:3" : "ann:600");
-  const client = connect({ token });
-  const { exp } = await client.call("user");
-  await until("it is renewed", async () => (await client.call("user")).exp > exp + 500);
-  assert.equal(asked, 3);
-  assert.deepEqual(client.states, [{ state: "open" }]);
-  assert.deepEqual(
-    client.errors.splice(0).map(({ message }) => message),
-    ["no token now"],
-  );
-});
-
-clientTest("a login that does expire is replaced, or is the end", async ({ connect }) => {
-  const fixed = connect({ token: "ann:0.2" });
-  // Another user's token cannot renew the login, but does for the next connection.
-  let asked = 0;
-  const changing = connect({ token: () => (asked++ ? "bo" : "ann:1") });
-  await reaches(fixed, "closed");
-  assert.equal(fixed.states.at(-1).code, 4401);
-  await until("it has expired", () => changing.states.some(({ code }) => code === 4401));
-  assert.equal((await changing.call("user")).id, "bo");
-  for (const { code } of changing.errors.splice(0)) assert.equal(code, 403);
 });

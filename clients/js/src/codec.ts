@@ -61,7 +61,7 @@ function plain(given: unknown, depth: number): unknown {
   const value = typeof given === "object" && given && "toJSON" in given ? toJson(given) : given;
   if (value === undefined || value === null) return null;
   if (typeof value === "string" || typeof value === "boolean" || Number.isFinite(value)) return value;
-  if (typeof value === "bigint" && value >= -(2n ** 63n) && value < 2n ** 64n) return value;
+  if (typeof value === "bigint" && value >= -(1n << 63n) && value < 1n << 64n) return value;
   if (typeof value === "number" || typeof value === "bigint") throw new TypeError(`cannot send ${value}`);
   if (depth > MAX_DEPTH) throw new TypeError("cannot send a value that is circular, or nested so deeply");
   if (Array.isArray(value)) return Array.from(value, (item) => plain(item, depth + 1));

@@ -33,13 +33,14 @@ export class Connection {
   #hasHeard = false;
   #oldestAtLastBeat?: Awaited;
 
-  constructor(url: URL, settings: Settings, listener: Listener) {
+  constructor(address: string, settings: Settings, listener: Listener) {
     this.#settings = settings;
     this.#listener = listener;
-    const socket = (this.#socket = new settings.WebSocket(url.href) as WebSocket);
-    let failure = "the connection failed";
+    const socket = (this.#socket = new settings.WebSocket(address) as WebSocket);
+    let failure = "the server cannot be reached, or has refused the connection or its login";
     socket.binaryType = "arraybuffer";
     socket.onopen = () => {
+      failure = "the connection failed";
       this.#heartbeat = setInterval(() => {
         this.#beat();
       }, settings.heartbeatMs);
@@ -48,12 +49,12 @@ export class Connection {
     socket.onmessage = ({ data }) => {
       this.#receive(data);
     };
-    // Only Node says what went wrong.
+    // A browser does not say what went wrong. Node says it here, and React Native in the reason of the close.
     socket.onerror = (event: Event & { message?: string }) => {
       if (event.message) failure = event.message;
     };
     socket.onclose = ({ code, reason }) => {
-      listener.ended({ code, reason: code === BROKEN ? failure : reason });
+      listener.ended({ code, reason: code === BROKEN && !reason ? failure : reason });
     };
   }
 

@@ -1,7 +1,8 @@
 /**
  * A number comes from the server. The rest are the client's own:
  * - `timeout`: no answer came in time. The method may still run.
- * - `disconnected`: the connection broke after the call was sent. The method may have run.
+ * - `disconnected`: the connection broke after the call was sent. The method may have run. In `onError`: attempts
+ *   to connect keep failing.
  * - `overflow`: too much is waiting already. Nothing was sent.
  * - `closed`: the client has stopped for good.
  */

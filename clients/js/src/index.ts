@@ -1,3 +1,4 @@
 export { Client } from "./client.js";
 export { LappsError, type ErrorCode } from "./errors.js";
-export type * from "./types.js";
+// Not `export type *`, which TypeScript 4 cannot read.
+export * from "./types.js";

@@ -38,10 +38,12 @@ export class Login {
         this.report(error);
         return;
       }
-      const exp = (result as { exp?: number } | undefined)?.exp;
+      const { exp, expires_in } = (result ?? {}) as { exp?: number; expires_in?: number };
       if (typeof exp !== "number") return;
-      // Half of the time that is left allows for a clock that is wrong, and for a source that caches its token.
-      const halfMs = (exp * 1000 - Date.now()) / 2;
+      // Only a server that is too old to send `expires_in` leaves it to the clock here, which may be wrong.
+      const leftSeconds = expires_in ?? exp - Date.now() / 1000;
+      // Half of that leaves time to try again, and allows for a source that caches its token.
+      const halfMs = (leftSeconds * 1000) / 2;
       if (halfMs > 0) this.#backoff.reset();
       this.#renewIn(halfMs > 0 ? Math.min(Math.max(halfMs, SHORTEST_WAIT_MS), LONGEST_TIMER_MS) : undefined);
     });

@@ -28,6 +28,7 @@ const RULES = {
     shouldReconnect: CALLBACK,
     onState: CALLBACK,
     onMessage: CALLBACK,
+    onGap: CALLBACK,
     onError: CALLBACK,
   },
   call: { timeoutMs: DURATION, idempotent: ["true or false", (value) => typeof value === "boolean"] },
@@ -75,13 +76,4 @@ export function settingsOf(options: ClientOptions): Settings {
     throw new TypeError('Client: there is no global WebSocket; pass that of "ws" as the option WebSocket');
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
   return { ...DEFAULTS, ...Object.fromEntries(given), WebSocket };
-}
-
-/** In a page, the address may be relative. */
-export function socketUrl(address: string | URL): URL {
-  const url = new URL(address, (globalThis as { location?: Location }).location?.href);
-  url.protocol = url.protocol.replace("http", "ws");
-  url.hash = "";
-  if (!/^wss?:$/.test(url.protocol)) throw new TypeError("Client: the address must start with ws:// or wss://");
-  return url;
 }

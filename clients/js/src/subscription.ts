@@ -7,7 +7,7 @@ import { LappsError } from "./errors.js";
 import type { Settings } from "./options.js";
 import type { SubscribeOptions, Subscription, User } from "./types.js";
 
-const GAP = 410;
+export const GAP = 410;
 const UNAVAILABLE = 503;
 
 interface Owner {

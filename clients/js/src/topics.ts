@@ -1,8 +1,9 @@
 // A client's subscriptions, and which of them a message is for.
 
-import { dataOf, TOPIC_MESSAGE, type Incoming } from "./codec.js";
+import { TOPIC_MESSAGE, type Incoming } from "./codec.js";
 import type { Connection } from "./connection.js";
 import type { Settings } from "./options.js";
+import { ServerSubscriptions } from "./server-subscriptions.js";
 import { TopicSubscription } from "./subscription.js";
 import type { SubscribeOptions, Subscription } from "./types.js";
 
@@ -10,12 +11,16 @@ export class Topics {
   readonly #subscriptions = new Map<string, TopicSubscription>();
   /** Topics with an unanswered `_unsubscribe`, and how many. What comes until then is for no later subscription. */
   readonly #leaving = new Map<string, number>();
+  readonly #fromServer: ServerSubscriptions;
   #connection?: Connection;
 
   constructor(
     private readonly settings: Settings,
     private readonly guard: (callback: () => void) => void,
-  ) {}
+  ) {
+    const isTaken = (topic: string) => this.#subscriptions.has(topic) || this.#leaving.has(topic);
+    this.#fromServer = new ServerSubscriptions(settings, guard, isTaken);
+  }
 
   add(topic: string, options: SubscribeOptions): Subscription {
     if (this.#subscriptions.has(topic)) throw new TypeError(`subscribe: already subscribed to ${topic}`);
@@ -28,27 +33,42 @@ export class Topics {
       },
     });
     this.#subscriptions.set(topic, subscription);
+    this.#fromServer.forget(topic);
     if (this.#connection) subscription.resume(this.#connection);
-    return subscription;
+    // It needs no `this`, so it works behind a Proxy, as a client does.
+    return {
+      topic,
+      get position() {
+        return subscription.position;
+      },
+      get users() {
+        return subscription.users;
+      },
+      unsubscribe() {
+        subscription.unsubscribe();
+      },
+    };
   }
 
   resume(connection: Connection): void {
     this.#connection = connection;
+    this.#fromServer.resume(connection);
     for (const subscription of this.#subscriptions.values()) subscription.resume(connection);
   }
 
-  suspend(): void {
+  suspend(closeCode: number): void {
     this.#connection = undefined;
+    this.#fromServer.suspend(closeCode);
     this.#leaving.clear();
     for (const subscription of this.#subscriptions.values()) subscription.suspend();
   }
 
   receive(incoming: Incoming): void {
-    const { cid, topic = "", position = "" } = incoming;
+    const { cid, topic = "" } = incoming;
     if (this.#leaving.has(topic)) return;
     const subscription = this.#subscriptions.get(topic);
     if (subscription) subscription.receive(incoming);
-    else if (cid === TOPIC_MESSAGE) this.guard(() => this.settings.onMessage?.(dataOf(incoming), { topic, position }));
+    else if (cid === TOPIC_MESSAGE) this.#fromServer.receive(incoming);
   }
 
   #leave(topic: string): void {

@@ -2,7 +2,7 @@ import type { LappsError } from "./errors.js";
 
 export type State = "connecting" | "open" | "reconnecting" | "closed";
 
-/** Why a connection ended. The code is 1006 if it broke, or never opened. */
+/** Why a connection ended. The code is 1006 if it broke or never opened, but 4401 for a fixed token that got 401. */
 export interface Closure {
   code: number;
   reason: string;
@@ -31,6 +31,8 @@ export interface ClientOptions {
   onState?: (state: State, closure?: Closure) => void;
   /** Takes the messages of topics to which the server subscribed this connection. */
   onMessage?: (data: unknown, origin: Origin) => void;
+  /** Messages of such a topic may have been missed during a reconnection. Default: an error, 410. */
+  onGap?: (topic: string) => void;
   /** Takes the errors that have no other place, and what callbacks throw. Default: `console.error`. */
   onError?: (error: unknown) => void;
 }

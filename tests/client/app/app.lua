@@ -8,6 +8,9 @@ end
 app.topic("kept", { history = 1000, allow = anyone })
 app.topic("short", { history = 3, allow = anyone })
 app.topic("room", { history = 10, presence = true, allow = anyone })
+app.topic("quote", { history = 1, delivery = "latest", allow = anyone })
+app.topic("many:*", { history = 10, allow = anyone })
+app.topic("private", { history = 10 })
 app.topic("busy", {
   history = 10,
   allow = function()
@@ -78,6 +81,24 @@ app.rpc("/api", {
     local name, seconds = (req.query.access_token or "guest"):match("^(%a+):?([%d.]*)$")
     local exp = tonumber(seconds) and app.now() + tonumber(seconds)
     return name and { id = name, info = { initial = name:sub(1, 1) }, exp = exp }
+  end,
+})
+
+-- The server subscribes each connection by itself.
+app.rpc("/pushed/:topic/:last", {
+  methods = methods,
+  open = function(conn)
+    conn:subscribe(conn.params.topic, { last = tonumber(conn.params.last) })
+  end,
+})
+
+app.rpc("/limited", {
+  methods = methods,
+  rate = 10,
+  open = function(conn)
+    for n = 1, 50 do
+      conn:subscribe("many:" .. n)
+    end
   end,
 })
 

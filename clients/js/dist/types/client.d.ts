@@ -1,7 +1,6 @@
 import type * as api from "./types.js";
 /** A connection to a route of `app.rpc`. It connects at once, and reconnects until it is closed. */
 export declare class Client {
-    #private;
     constructor(url: string | URL, options?: api.ClientOptions);
     get state(): api.State;
     /** Runs a method, and gives its result. While there is no connection, the call waits for one. */

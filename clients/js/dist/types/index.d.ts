@@ -1,3 +1,3 @@
 export { Client } from "./client.js";
 export { LappsError, type ErrorCode } from "./errors.js";
-export type * from "./types.js";
+export * from "./types.js";
