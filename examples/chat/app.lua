@@ -3,17 +3,24 @@ local app = require "lapps"
 
 local ROOMS = { "lobby", "help", "random" }
 local NAME_BYTES, TEXT_BYTES, ID_BYTES = 72, 6000, 40
+local KEPT_SECONDS = 30 * 24 * 3600
 
 -- Longer than the page goes on sending a message that has had no answer.
 local REPEAT_SECONDS = 120
+
+-- Like the histories, this outlasts a reload but not a restart.
+app.shared:set("started", app.shared:get("started") or app.now())
 
 local is_room = {}
 for _, room in ipairs(ROOMS) do
   is_room["room:" .. room] = true
 end
 
-app.topic("room:*", { history = 100, presence = true, allow = function(_, topic) return is_room[topic] end })
-app.topic("inbox:*", { history = 100, allow = function(conn, topic) return topic == "inbox:" .. conn.user.id end })
+local function is_known_room(_, topic) return is_room[topic] end
+local function is_own_inbox(conn, topic) return topic == "inbox:" .. conn.user.id end
+
+app.topic("room:*", { history = 100, expire = KEPT_SECONDS, presence = true, allow = is_known_room })
+app.topic("inbox:*", { history = 100, expire = KEPT_SECONDS, allow = is_own_inbox })
 
 ---@param value any
 ---@param bytes_max integer
@@ -43,6 +50,8 @@ app.rpc("/chat", {
   rate = 50,
 
   methods = {
+    started = function() return app.shared:get("started") end,
+
     say = function(conn, room, text, id)
       if not (type(room) == "string" and is_room["room:" .. room]) then
         app.fail(404, "there is no such room")

@@ -110,6 +110,116 @@ onBothReactors("a cut connection loses and repeats nothing, and a gap is shown",
   await screenshot(ann, "chat-gap");
 });
 
+onBothReactors("each conversation keeps its draft, through a reload too", async (t, io) => {
+  const server = await startServer(t, io, "examples/chat");
+  const [ann, bo] = await Promise.all([join(t, server, "Ann"), join(t, server, "Bo")]);
+  const box = bo.getByRole("textbox", { name: "Message" });
+  await pick(bo, "In this room", "Ann");
+  await box.fill("Between us");
+  await pick(bo, "Rooms", "lobby");
+  assert.equal(await box.inputValue(), "");
+  await bo.keyboard.press("Enter");
+  await box.fill("For all");
+  await bo.reload();
+  await pick(bo, "In this room", "Ann");
+  await bo.keyboard.press("Enter");
+  await shows(log(bo), ["Between us"]);
+  await pick(bo, "Rooms", "lobby");
+  await bo.keyboard.press("Enter");
+  await shows(log(ann), ["For all"]);
+  await pick(bo, "Direct messages", "Ann");
+  assert.equal(await box.inputValue(), "");
+});
+
+onBothReactors("a reload loses no message that is being sent, and repeats none", async (t, io) => {
+  const server = await startServer(t, io, "examples/chat");
+  const proxy = await startProxy(t, server);
+  const [ann, bo] = await Promise.all([join(t, proxy, "Ann"), join(t, server, "Bo")]);
+  const outbox = list(ann, "Not delivered yet").getByRole("listitem");
+  const reload = () => (proxy.cut(), ann.reload());
+  const lines = ["Arrives, but its answer is lost", "Lost on its way up"];
+  proxy.lose("down");
+  await say(ann, lines[0]);
+  await shows(log(bo), [lines[0]]);
+  proxy.lose("up", "down");
+  await say(ann, lines[1]);
+  await shows(outbox, lines.map((line) => `Sending to # lobby: ${line}`));
+  await reload();
+  for (const page of [ann, bo]) await shows(log(page), lines);
+  await shows(outbox, []);
+
+  // An hour later the server would not know a repeat, so the user decides.
+  proxy.lose("up", "down");
+  await say(ann, "Left for an hour");
+  await ann.clock.setFixedTime(Date.now() + 3_600_000);
+  await reload();
+  await outbox.getByText("Perhaps not sent to # lobby: Left for an hour").waitFor();
+  await shows(log(ann), lines);
+  await screenshot(ann, "chat-unsent");
+  await outbox.getByRole("button", { name: "Send again" }).click();
+  await shows(log(bo), [...lines, "Left for an hour"]);
+  await shows(outbox, []);
+});
+
+onBothReactors("a room that is opened during or after a restart tells of what is lost", async (t, io) => {
+  const server = await startServer(t, io, "examples/chat");
+  const proxy = await startProxy(t, server);
+  const ann = await join(t, proxy, "Ann");
+  const start = (page) => page.getByRole("log").getByText(/^The server started on .* Earlier messages are not kept/);
+  await say(ann, "Before the restart");
+  await shows(log(ann), ["Before the restart"]);
+  await pick(ann, "Rooms", "help");
+  await start(ann).waitFor();
+
+  await server.stop();
+  await status(ann, "Reconnecting…");
+  await pick(ann, "Rooms", "random");
+  const placeholder = await ann.getByRole("log").evaluate((log) => getComputedStyle(log, "::after").content);
+  assert.match(placeholder, /Waiting for the server/);
+  await server.start();
+  await start(ann).waitFor();
+  await pick(ann, "Rooms", "lobby");
+  await shows(log(ann), ["Before the restart", "Some messages may be missing here."]);
+  await screenshot(ann, "chat-restart");
+  await start(await join(t, server, "Bo")).waitFor();
+});
+
+onBothReactors("what has been read stays read", async (t, io) => {
+  const server = await startServer(t, io, "examples/chat");
+  const [ann, bo] = await Promise.all([join(t, server, "Ann"), join(t, server, "Bo")]);
+  const direct = (page) => list(page, "Direct messages").getByRole("button");
+  await pick(bo, "In this room", "Ann");
+  await say(bo, "One");
+  const twin = await ann.context().newPage();
+  await twin.goto(ann.url());
+  for (const page of [ann, twin]) await shows(direct(page), ["Bo 1 new"]);
+  await pick(ann, "Direct messages", "Bo");
+  await shows(direct(twin), ["Bo"]);
+  await say(bo, "Two");
+  await shows(log(ann), ["One", "Two"]);
+  await ann.reload();
+  await ann.getByText("The server started").waitFor();
+  await shows(direct(ann), ["Bo"]);
+  await say(bo, "Three");
+  await shows(direct(ann), ["Bo 1 new"]);
+  await ann.reload();
+  await shows(direct(ann), ["Bo 1 new"]);
+});
+
+onBothReactors("the chat works in a browser that blocks storage", async (t, io) => {
+  const server = await startServer(t, io, "examples/chat");
+  const page = await openPage(t, "about:blank");
+  await page.addInitScript(() => {
+    const get = () => {
+      throw new DOMException("Access is denied for this document.", "SecurityError");
+    };
+    Object.defineProperty(window, "localStorage", { get });
+  });
+  await page.goto(server.url("/?name=Ann"));
+  await say(page, "Hello");
+  await shows(log(page), ["Hello"]);
+});
+
 onBothReactors("the chat refuses what its page would not send", async (t, io) => {
   const server = await startServer(t, io, "examples/chat");
   const eve = new Client(server.url("/chat?name=Eve"), { WebSocket, timeoutMs: 30_000 });

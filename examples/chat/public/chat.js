@@ -1,18 +1,21 @@
 import { Client } from "./lapps.js";
+import { storage } from "./storage.js";
 
 const HISTORY = 100;
 const SHOWN_MAX = 1000;
+const SENDING_MS = 60_000;
 const STATUS = { open: "Connected", reconnecting: "Reconnecting…", closed: "Disconnected" };
 const GAP = { notice: "Some messages may be missing here." };
 
 const $ = (id) => document.getElementById(id);
 const me = new URLSearchParams(location.search).get("name")?.trim().slice(0, 24).toWellFormed();
+const [drafts, readUntil, unsent] = ["draft", "read", "unsent"].map((kind) => storage(me, kind));
 
 let client;
 let rooms = [];
-let room; // {name, messages, subscription}
-let partner; // The name of the person whose conversation is shown instead of the room.
-const conversations = new Map(); // By name: {messages, unread}
+let room; // The conversation of the room that this tab is in.
+let shown; // That one, or a conversation with a person.
+const conversations = new Map(); // By title, as "# lobby" or "@ Ann": {title, messages, wasShown, subscription}
 
 /** Strings among the children become text nodes, so nothing that a user wrote is read as HTML. */
 function element(tag, properties, ...children) {
@@ -21,8 +24,8 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-function row({ notice, from, text, at }) {
-  if (notice) return element("p", { className: "notice" }, notice);
+function row({ notice, className = "notice", from, text, at }) {
+  if (notice) return element("p", { className }, notice);
   const date = new Date(at * 1000);
   const time = element("time", { dateTime: date.toISOString() }, date.toLocaleTimeString([], { timeStyle: "short" }));
   const header = element("div", { className: "from" }, element("bdi", {}, from), " ", time);
@@ -30,16 +33,32 @@ function row({ notice, from, text, at }) {
   return element("div", { className: from === me ? "message mine" : "message" }, header, body);
 }
 
-function conversationWith(name) {
-  if (!conversations.has(name)) conversations.set(name, { messages: [], unread: 0 });
-  return conversations.get(name);
+function conversationOf(title) {
+  if (!conversations.has(title)) conversations.set(title, { title, messages: [] });
+  return conversations.get(title);
 }
 
-const shown = () => (partner ? conversationWith(partner) : room);
+/** An empty log does not prove that nothing was said: a restart loses the history, unless a broker keeps it. */
+async function markStart(conversation) {
+  conversation.wasShown = true;
+  const started = await client.call("started", [], { idempotent: true, timeoutMs: 2 ** 31 - 1 });
+  if (conversation.messages.length >= HISTORY || conversation.messages.some(({ at }) => at < started)) return;
+  const time = new Date(started * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  const start = { notice: `The server started on ${time}. Earlier messages are not kept.`, className: "start" };
+  conversation.messages.unshift(start);
+  if (conversation === shown) $("log").prepend(row(start));
+}
 
-function add(place, message) {
-  if (place.messages.push(message) > SHOWN_MAX) place.messages.shift();
-  if (place !== shown()) return;
+function markRead({ title, messages }) {
+  const at = messages.findLast((message) => message.at)?.at;
+  if (title.startsWith("@") && at > readUntil.get(title)) readUntil.set(title, at);
+}
+
+function add(conversation, message) {
+  if (conversation.messages.push(message) > SHOWN_MAX) conversation.messages.shift();
+  // An answer shows that what came before it has been read, on another device perhaps.
+  if (conversation === shown || message.from === me) markRead(conversation);
+  if (conversation !== shown) return;
   const log = $("log");
   const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 80;
   log.append(row(message));
@@ -62,71 +81,89 @@ function drawLists() {
   };
   draw("rooms", rooms, (name) => ({
     label: `# ${name}`,
-    ariaCurrent: !partner && name === room.name,
+    ariaCurrent: shown.title === `# ${name}`,
     onclick: () => enter(name),
   }));
   draw("people", room.subscription.users.map(({ id }) => id).sort(), (name) =>
-    name === me ? { label: `${name} (you)`, disabled: true } : { onclick: () => show(name) },
+    name === me ? { label: `${name} (you)`, disabled: true } : { onclick: () => show(`@ ${name}`) },
   );
-  draw("direct", [...conversations.keys()], (name) => ({
-    unread: conversationWith(name).unread,
-    ariaCurrent: name === partner,
-    onclick: () => show(name),
-  }));
+  draw("direct", [...conversations.keys()].filter((title) => title.startsWith("@")), (title) => {
+    const read = readUntil.get(title);
+    const unread = conversationOf(title).messages.filter(({ at }) => at > read).length;
+    return { label: title.slice(2), unread, ariaCurrent: title === shown.title, onclick: () => show(title) };
+  });
 }
 
-/** Shows the conversation with a person or, with no name, the room. */
-function show(name) {
-  partner = name;
-  shown().unread = 0;
-  $("title").textContent = partner ? `@ ${partner}` : `# ${room.name}`;
-  $("text").placeholder = `Message ${$("title").textContent}`;
-  $("log").replaceChildren(...shown().messages.map(row));
+function show(title) {
+  shown = conversationOf(title);
+  if (!shown.wasShown) markStart(shown);
+  markRead(shown);
+  $("title").textContent = title;
+  Object.assign($("text"), { placeholder: `Message ${title}`, value: drafts.get(title) ?? "" });
+  $("log").replaceChildren(...shown.messages.map(row));
   $("log").scrollTop = $("log").scrollHeight;
   drawLists();
   $("text").focus();
 }
 
 function enter(name) {
-  if (room?.name !== name) {
+  const next = conversationOf(`# ${name}`);
+  if (next !== room) {
     room?.subscription.unsubscribe();
-    const subscription = client.subscribe(`room:${name}`, {
+    room = next;
+    // A room that was open before goes on where it was left, so that a gap shows.
+    room.subscription = client.subscribe(`room:${name}`, {
+      since: room.subscription?.position,
       last: HISTORY,
       onMessage: (message) => add(room, message),
       onPresence: drawLists,
       onGap: () => add(room, GAP),
     });
-    room = { name, messages: [], subscription };
   }
-  show();
+  show(room.title);
 }
 
 function receiveDirect(message) {
-  const conversation = conversationWith(message.from === me ? message.to : message.from);
-  // An answer shows that what came before it has been read, in another tab perhaps.
-  conversation.unread = message.from === me || conversation === shown() ? 0 : conversation.unread + 1;
-  add(conversation, message);
+  add(conversationOf(`@ ${message.from === me ? message.to : message.from}`), message);
   drawLists();
 }
 
-async function send(event) {
-  event.preventDefault();
-  const text = $("text").value;
-  const id = crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
-  const [method, to] = partner ? ["whisper", partner] : ["say", room.name];
-  const waiting = element("li", {}, "Sending: ", element("bdi", {}, text));
-  $("outbox").append(waiting);
-  $("log").scrollTop = $("log").scrollHeight;
-  $("text").value = "";
-  try {
-    // The server knows a repeat by its id, so the client may send this again after a break.
-    await client.call(method, [to, text, id], { idempotent: true, timeoutMs: 60_000 });
+/** A message stays in storage until the server has it, so that a page that is reloaded can go on sending it. */
+async function deliver(message) {
+  const { id, title, text, sentMs } = message;
+  const waiting = element("li", {}, "Sending", " to ", element("bdi", {}, title), ": ", element("bdi", {}, text));
+  const forget = () => {
+    unsent.set(id, undefined);
     waiting.remove();
+  };
+  unsent.set(id, message);
+  $("outbox").append(waiting);
+  try {
+    // The server knows a repeat by its id for a while, so until then this may be sent again unasked.
+    const timeoutMs = sentMs + SENDING_MS - Date.now();
+    if (timeoutMs <= 0) throw new Error("no answer came");
+    const method = title.startsWith("@") ? "whisper" : "say";
+    await client.call(method, [title.slice(2), text, id], { idempotent: true, timeoutMs });
+    forget();
   } catch (error) {
+    const retry = () => {
+      forget();
+      deliver({ ...message, sentMs: Date.now() });
+    };
     waiting.className = "failed";
-    waiting.firstChild.replaceWith(`Not confirmed (${error.message}): `);
-    waiting.append(" ", element("button", { onclick: () => waiting.remove() }, "Dismiss"));
+    waiting.firstChild.replaceWith("Perhaps not sent");
+    waiting.append(` (${error.message}) `, element("button", { onclick: retry }, "Send again"));
+    waiting.append(" ", element("button", { onclick: forget }, "Dismiss"));
   }
+}
+
+function send(event) {
+  event.preventDefault();
+  const id = crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
+  deliver({ id, title: shown.title, text: $("text").value, sentMs: Date.now() });
+  drafts.set(shown.title, undefined);
+  $("text").value = "";
+  $("log").scrollTop = $("log").scrollHeight;
 }
 
 if (me) {
@@ -137,11 +174,14 @@ if (me) {
   client.subscribe(`inbox:${me}`, {
     last: HISTORY,
     onMessage: receiveDirect,
-    onGap: () => conversations.forEach((conversation) => add(conversation, GAP)),
+    onGap: () => conversations.forEach((conversation, title) => title.startsWith("@") && add(conversation, GAP)),
   });
+  $("text").oninput = () => drafts.set(shown.title, $("text").value || undefined);
   $("composer").onsubmit = send;
   $("chat").hidden = false;
   enter(rooms[0]);
+  unsent.all().sort((a, b) => a.sentMs - b.sentMs).forEach(deliver);
+  window.onstorage = drawLists; // Another tab has read something.
 } else {
   $("welcome").hidden = false;
   $("name").focus();
