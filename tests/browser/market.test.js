@@ -11,7 +11,8 @@ onBothReactors("the market example shows its feed, and outlives it", async (t, i
   const page = await openPage(t, relay.url("/"));
   const status = (page, text) => page.getByRole("status").getByText(text).waitFor();
   const prices = (page) => page.locator(".price").allTextContents();
-  const points = (page) => page.locator("polyline").evaluate((line) => line.points.length);
+  const line = async (page) => (await page.locator("svg path").getAttribute("d")) ?? "";
+  const points = async (page) => (await line(page)).split("L").length;
 
   await status(page, "Live");
   await until("the chart grows", async () => (await points(page)) >= 10);
@@ -33,7 +34,17 @@ onBothReactors("the market example shows its feed, and outlives it", async (t, i
   await until("it has the chart", async () => (await points(newcomer)) >= 10);
   await status(newcomer, "Waiting for the feed");
 
+  const strokes = async () => (await line(page)).split("M").slice(1);
+  const before = (await strokes()).length;
   await feed.start();
   await status(page, "Live");
   await until("the quotes move again", async () => String(await prices(page)) !== String(last));
+  const newStrokes = async () => (await strokes()).slice(before);
+  await until("the chart goes on, in a new stroke", async () => (await newStrokes()).join().split("L").length > 10);
+  await screenshot(page, "market-break");
+  for (const stroke of await strokes()) {
+    // A minute is 1 wide, and the feed was away for over two seconds.
+    const xs = stroke.split("L").map(parseFloat);
+    assert.ok(xs.every((x, i) => i === 0 || x - xs[i - 1] < 2 / 60), stroke);
+  }
 });

@@ -1,4 +1,6 @@
 const SPAN_SECONDS = 60;
+// Ticks further apart than this are not joined: nobody knows the price in between.
+const GAP_SECONDS = 1;
 
 let frame;
 
@@ -14,8 +16,12 @@ function draw(ticks) {
   const prices = shown.map(({ price }) => price);
   // With a margin, so that a flat line has a range too.
   const [low, high] = [Math.min(...prices) * 0.999, Math.max(...prices) * 1.001];
-  const points = shown.map(({ time, price }) => [1 - (end - time) / SPAN_SECONDS, (high - price) / (high - low)]);
-  document.querySelector("polyline").setAttribute("points", points.join(" "));
+  const steps = shown.map(({ time, price }, i) => {
+    const point = [1 - (end - time) / SPAN_SECONDS, (high - price) / (high - low)];
+    // A line of no length makes a dot, so a tick that stands alone shows too.
+    return i > 0 && time - shown[i - 1].time <= GAP_SECONDS ? `L${point}` : `M${point}h0`;
+  });
+  document.querySelector("path").setAttribute("d", steps.join(" "));
 
   const marks = shown.length > 0 ? [0, 0.25, 0.5, 0.75, 1] : [];
   label("#prices", marks, (mark) => (high - mark * (high - low)).toFixed(2));

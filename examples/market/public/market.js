@@ -5,10 +5,12 @@ const CHART_TICKS = 600;
 const STALE_MS = 2000;
 
 const client = new Client("/api", { onState: showStatus });
+const live = new Set(); // The symbols whose quotes are new ones, not kept ones.
 let lastQuoteMs = -Infinity;
 let chart;
 
 function showStatus() {
+  if (client.state !== "open") live.clear();
   const isFresh = performance.now() - lastQuoteMs < STALE_MS;
   const status = client.state !== "open" ? "Connecting" : isFresh ? "Live" : "Waiting for the feed";
   const element = document.querySelector("#status");
@@ -23,17 +25,15 @@ function addQuote(symbol) {
   button.onclick = () => showChart(symbol);
   document.querySelector("#quotes").append(button);
 
-  let isLive = false;
   client.subscribe(`quote:${symbol}`, {
     last: 1,
-    onSubscribed: () => (isLive = true),
-    // Only the newest quote counts, and the subscription begins again with that.
-    onGap: () => (isLive = false),
+    onSubscribed: () => live.add(symbol),
+    onGap() {}, // The relay has restarted, and has no quote yet. The old one stays, dimmed.
     onMessage({ price, change }) {
       priceText.textContent = price.toFixed(2);
       changeText.textContent = `${change < 0 ? "−" : "+"}${Math.abs(change * 100).toFixed(2)}%`;
       changeText.classList.toggle("down", change < 0);
-      if (isLive) lastQuoteMs = performance.now();
+      if (live.has(symbol)) lastQuoteMs = performance.now();
       showStatus();
     },
   });
