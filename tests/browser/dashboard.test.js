@@ -73,6 +73,55 @@ onBothReactors("the dashboard shows traffic, workers and errors, and steers serv
   await page.close();
 });
 
+test("the answer to an order is on the screen, and clears", async (t) => {
+  const { admin } = await start(t, "auto");
+  const page = await openPage(t, admin, { viewport: { width: 1000, height: 500 } });
+  page.on("dialog", (dialog) => dialog.accept());
+  await page.getByRole("button", { name: "Restart echo" }).click();
+  const answer = page.getByText("restarted `echo`");
+  await answer.waitFor();
+  assert.ok((await page.evaluate(() => scrollY)) > 0, "the button is below the first screen");
+  const { y, height } = await answer.boundingBox();
+  assert.ok(y >= 0 && y + height <= 500, `it is at ${y}`);
+  assert.equal(await page.getByText("no Stop or Restart").isVisible(), false);
+  await screenshot(page, "dashboard-answer");
+  await answer.waitFor({ state: "hidden" });
+});
+
+test("an application by itself says why it has no Stop, and no label of an axis is cut", async (t) => {
+  const server = await startServer(t, "auto", "examples/chat", { args: ["--admin", "0"] });
+  const page = await openPage(t, "about:blank", { viewport: { width: 1280, height: 1000 } });
+  await page.addInitScript(() => {
+    const { prototype } = CanvasRenderingContext2D;
+    const { fillText } = prototype;
+    window.labels = new Map();
+    prototype.fillText = function (text, x, y) {
+      const { actualBoundingBoxLeft: left, actualBoundingBoxAscent: ascent } = this.measureText(text);
+      window.labels.set(text, Math.min(x - left, y - ascent));
+      fillText.call(this, text, x, y);
+    };
+  });
+  let lua_bytes = 900 * 1024;
+  await page.route("**/api/status", async (route) => {
+    const json = await (await route.fetch()).json();
+    await route.fulfill({ json: { ...json, figures: { ...json.figures, lua_bytes } } });
+  });
+  await page.goto(server.log.match(/admin on (\S+)/)[1]);
+  await page.getByText("This application is the whole server, so it has no Stop").waitFor();
+  assert.equal(await page.getByRole("button", { name: "Stop" }).count(), 0);
+  for (const [bytes, top] of [
+    [900 * 1024, "1 MiB"],
+    [700 * 1024 ** 2, "800 MiB"],
+    [1010 * 1024 ** 2, "1 GiB"],
+  ]) {
+    lua_bytes = bytes;
+    await until(`the axis ends at ${top}`, () => page.evaluate((top) => window.labels.has(top), top));
+  }
+  assert.deepEqual(await page.evaluate(() => [...window.labels].filter(([, margin]) => margin < 0)), []);
+  await screenshot(page, "dashboard-alone");
+  await page.unrouteAll({ behavior: "ignoreErrors" });
+});
+
 test("with the token, it tells of a failed reload, a drain and a server that is gone", async (t) => {
   const { server, admin } = await start(t, "auto", { LAPPS_ADMIN_TOKEN: "sesame" });
   const page = await expectingRefusals(t);
@@ -83,6 +132,9 @@ test("with the token, it tells of a failed reload, a drain and a server that is 
   appendFileSync(join(server.folder, "apps/chat/app.lua"), "error('unfinished')");
   await page.getByRole("button", { name: "Reload code" }).click();
   await page.locator("#outcome.bad", { hasText: "unfinished" }).waitFor();
+  await screenshot(page, "dashboard-failure");
+  await page.getByRole("button", { name: "Dismiss" }).click();
+  await page.locator("#outcome").waitFor({ state: "hidden" });
 
   const stopped = server.stop();
   await state.getByText("draining").waitFor();

@@ -8,7 +8,9 @@ const SECONDS_MIN = 30;
 const SECONDS_MAX = 300;
 // Points further apart than this are not joined.
 const GAP_SECONDS = 5;
-const MARGIN = { left: 58, right: 4, top: 7, bottom: 18 };
+// The left one grows where a label needs more.
+const MARGIN = { left: 58, right: 4, top: 8, bottom: 18 };
+const LABEL_GAP = 6;
 
 export class Chart {
   /** @type {{time: number, values: Values}[]} */
@@ -58,22 +60,24 @@ export class Chart {
     const highest = Math.max(0, ...points.flatMap((point) => Object.values(point.values).filter(Number.isFinite)));
     const top = roundUp(highest, plan.step ?? 1000);
     const seconds = Math.max(SECONDS_MIN, newest.time - points[0].time);
+    [pen.font, pen.textBaseline, pen.textAlign] = ["11px system-ui, sans-serif", "middle", "right"];
+    const marks = [0, top / 2, top];
+    const left = Math.max(MARGIN.left, ...marks.map((mark) => pen.measureText(plan.show(mark)).width + LABEL_GAP + 1));
     const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
     /** @param {number} time */
-    const x = (time) => right - ((newest.time - time) / seconds) * (right - MARGIN.left);
+    const x = (time) => right - ((newest.time - time) / seconds) * (right - left);
     /** @param {number} value */
     const y = (value) => bottom - (value / top) * (bottom - MARGIN.top);
 
-    [pen.font, pen.textBaseline, pen.textAlign] = ["11px system-ui, sans-serif", "middle", "right"];
-    for (const value of [0, top / 2, top]) {
+    for (const value of marks) {
       pen.fillStyle = style.getPropertyValue("--line");
-      pen.fillRect(MARGIN.left, Math.round(y(value)), right - MARGIN.left, 1);
+      pen.fillRect(left, Math.round(y(value)), right - left, 1);
       pen.fillStyle = style.getPropertyValue("--faint");
-      if (highest > 0 || value === 0) pen.fillText(plan.show(value), MARGIN.left - 6, y(value));
+      if (highest > 0 || value === 0) pen.fillText(plan.show(value), left - LABEL_GAP, y(value));
     }
     pen.fillText("now", right, height - 6);
     pen.textAlign = "left";
-    pen.fillText(`${span(seconds)} ago`, MARGIN.left, height - 6);
+    pen.fillText(`${span(seconds)} ago`, left, height - 6);
 
     /** @param {{time: number}} point */
     const distance = (point) => Math.abs(x(point.time) - (this.#pointerX ?? right));
@@ -111,5 +115,7 @@ function roundUp(value, step) {
   if (value <= 0) return 1;
   const unit = step ** Math.floor(Math.log(value) / Math.log(step));
   const decade = unit * 10 ** Math.floor(Math.log10(value / unit));
-  return decade * ([1, 2, 4, 6, 8].find((factor) => factor * decade >= value) ?? 10);
+  const rounded = decade * ([1, 2, 4, 6, 8].find((factor) => factor * decade >= value) ?? 10);
+  // 1,000 KiB would read as 0.977 MiB.
+  return rounded / unit > 999 ? unit * step : rounded;
 }

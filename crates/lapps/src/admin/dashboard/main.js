@@ -8,6 +8,7 @@ import { errors, services, workers } from "./tables.js";
 
 const INTERVAL_MS = 1000;
 const PATIENCE_MS = 5000;
+const SUCCESS_SHOWN_MS = 5000;
 
 /** @param {string} id */
 const part = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -20,6 +21,7 @@ const charts = PLANS.map((plan) => new Chart(plan, part("charts")));
 
 /** @type {Status | undefined} */
 let last;
+let outcomeTimer = 0;
 
 /** @param {string} state @param {string} tone @param {string[]} problems */
 function announce(state, tone, problems) {
@@ -41,6 +43,7 @@ function show(now) {
   else announce("ready", "good", problems);
   part("about").textContent = `${now.version} · ${now.io} · up ${span(now.uptime)}`;
   part("reload").hidden = !now.services.some((service) => service.kind === "app" && service.state === "running");
+  part("alone").hidden = !now.is_one_application;
   for (const chart of charts) chart.add(now, before);
   patch(part("services"), services(now, before));
   patch(part("workers"), workers(now, before));
@@ -60,13 +63,26 @@ async function poll() {
   setTimeout(poll, INTERVAL_MS);
 }
 
+function clearOutcome() {
+  clearTimeout(outcomeTimer);
+  part("outcome").hidden = true;
+}
+
+/** A failure stays until it is dismissed, as it takes longer to read. @param {boolean} isDone @param {string} text */
+function showOutcome(isDone, text) {
+  clearOutcome();
+  part("answer").textContent = text.trim();
+  Object.assign(part("outcome"), { className: `notice ${isDone ? "good" : "bad"}`, hidden: false });
+  if (isDone) outcomeTimer = setTimeout(clearOutcome, SUCCESS_SHOWN_MS);
+}
+
 /** @param {HTMLButtonElement} button @param {string} path */
 async function order(button, path) {
   button.disabled = true;
-  const [isDone, text] = await fetch(address(path), { method: "POST" })
-    .then(async (response) => [response.ok, await response.text()])
-    .catch((error) => [false, `No answer has come. ${error}`]);
-  Object.assign(part("outcome"), { textContent: text, className: `notice ${isDone ? "good" : "bad"}`, hidden: false });
+  clearOutcome();
+  await fetch(address(path), { method: "POST" })
+    .then(async (response) => showOutcome(response.ok, await response.text()))
+    .catch((error) => showOutcome(false, `No answer has come. ${error}`));
   button.disabled = false;
 }
 
@@ -76,5 +92,6 @@ document.addEventListener("click", ({ target }) => {
   if (key && (!question || confirm(question))) order(target, key);
 });
 
+part("dismiss").onclick = clearOutcome;
 document.title = `lapps · ${location.host}`;
 poll();
