@@ -127,7 +127,7 @@ fn check_fields(head: &[u8], request: &Request) {
 
     let joined = decoded::headers(&request.headers);
     assert!(request.headers.iter().all(|(name, _)| joined.contains_key(&name.to_ascii_lowercase())));
-    assert!(joined.values().all(|value| !value.contains(['\r', '\n', '\0'])));
+    assert!(joined.values().flatten().all(|byte| !b"\r\n\0".contains(byte)));
     assert!(decoded::cookies(&request.headers).keys().all(|name| !name.contains([';', '='])));
     assert!(forwarded::hops(&request.headers).iter().all(|hop| !hop.contains(&b',')));
     assert!(forwarded::hosts(&request.headers).iter().all(|host| !host.contains(',')));

@@ -33,15 +33,15 @@ fn part(call: &Call, tables: Tables) -> Outcome {
         b"method" => call.push_string(request.method.as_bytes()),
         b"path" => call.push_string(&decoded::path(request.path())),
         b"query" => tables.push(call, &form(request.query().as_bytes())?),
-        b"headers" => push_strings(call, &headers(&request)),
-        b"cookies" => push_strings(call, &decoded::cookies(&request.headers)),
+        b"headers" => push_strings(call, &headers(&request), |it| it),
+        b"cookies" => push_strings(call, &decoded::cookies(&request.headers), |it| it.as_bytes()),
         _ => return Ok(0),
     }
     Ok(1)
 }
 
 /// Those that describe a compressed body would mislead a handler, which gets it inflated.
-fn headers(request: &Request) -> BTreeMap<String, String> {
+fn headers(request: &Request) -> BTreeMap<String, Vec<u8>> {
     let mut headers = decoded::headers(&request.headers);
     if headers.contains_key("content-encoding") && Terms::of(request).is_ok_and(|it| it.coding.is_inflated())
     {
@@ -50,8 +50,8 @@ fn headers(request: &Request) -> BTreeMap<String, String> {
     headers
 }
 
-fn push_strings(call: &Call, strings: &BTreeMap<impl AsRef<str>, impl AsRef<str>>) {
-    let members = strings.iter().map(|(name, value)| (name.as_ref().as_bytes(), value.as_ref().as_bytes()));
+fn push_strings<T>(call: &Call, strings: &BTreeMap<impl AsRef<str>, T>, bytes: fn(&T) -> &[u8]) {
+    let members = strings.iter().map(|(name, value)| (name.as_ref().as_bytes(), bytes(value)));
     call.push_record(strings.len(), members, |value| call.push_string(value));
 }
 

@@ -1,6 +1,7 @@
 //! The parts of a request that are lists of names and values.
 //!
-//! What is not UTF-8 in them becomes U+FFFD. Or a client could fail any handler that puts them into JSON.
+//! What is not UTF-8 in a form or a cookie becomes U+FFFD, or a client could fail any handler that puts it into JSON.
+//! A header keeps its bytes, as a handler may need them for a signature or another character set.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,13 +16,12 @@ pub fn form(encoded: &[u8]) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)
 }
 
 /// Names in lower case. Fields of one name are joined (RFC 9110, section 5.3).
-pub fn headers(headers: &Headers) -> BTreeMap<String, String> {
-    let mut joined = BTreeMap::<_, String>::new();
+pub fn headers(headers: &Headers) -> BTreeMap<String, Vec<u8>> {
+    let mut joined = BTreeMap::<_, Vec<u8>>::new();
     for (name, value) in headers.iter() {
         let name = name.to_ascii_lowercase();
-        let separator = if name == "cookie" { "; " } else { ", " };
-        let all = joined.entry(name).and_modify(|all| all.push_str(separator)).or_default();
-        all.push_str(&String::from_utf8_lossy(value));
+        let separator = if name == "cookie" { b"; " } else { b", " };
+        joined.entry(name).and_modify(|all| all.extend(separator)).or_default().extend(value);
     }
     joined
 }

@@ -214,12 +214,13 @@ fn bodies_have_a_limit(io: Io) {
 }
 
 fn what_is_not_utf8_can_go_into_json(io: Io) {
-    let source = "app.get('/', function(req) return {req.query, req.cookies, req.headers['x-name']} end)";
+    let source =
+        "app.get('/', function(req) return {req.query, req.cookies, req.headers['x-name']:byte(4)} end)";
     let request = b"GET /?old=caf%E9 HTTP/1.0\r\nX-Name: caf\xe9\r\n\
         Cookie: old=caf%E9; raw=caf\xe9; caf\xe9=1; new=caf%C3%A9\r\n\r\n";
     let mended = "caf\u{fffd}";
     let cookies = json!({"old": mended, "raw": mended, mended: "1", "new": "café"});
-    assert_eq!(serve(io, source).dial().ask(request).json(), json!([{"old": mended}, cookies, mended]));
+    assert_eq!(serve(io, source).dial().ask(request).json(), json!([{"old": mended}, cookies, 0xe9]));
 }
 
 fn slow_clients_time_out_and_slow_handlers_do_not(io: Io) {
