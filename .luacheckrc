@@ -21,4 +21,9 @@ exclude_files = { "target", "**/node_modules" }
 files["crates/lapps-lua/types"] = { globals = built_in, unused = false, unused_args = false }
 
 -- They run at the broker.
-files["crates/lapps-hub/src/topics/broker/scripts"] = { globals = { "ARGV", "KEYS", "redis" } }
+files["crates/lapps-hub/src/topics/broker/scripts"] = {
+  globals = {
+    "ARGV", "KEYS", "redis", "PUBLISH", "NUMSUB",
+    "HISTORY_BYTES_MAX", "HEARD_MS", "LEASE_MS", "NODES_MS", "TASK_RECORD_MS",
+  },
+}

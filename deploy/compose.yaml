@@ -23,6 +23,7 @@ services:
     image: ${IMAGE:-lapps}
     environment:
       LAPPS_BROKER: redis://valkey:6379
+      LAPPS_NAME: app
       LAPPS_DRAIN: "20"
       # Wherever Docker puts the network. Only the proxy is published, and it overwrites X-Forwarded-For.
       LAPPS_TRUSTED_PROXY: 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16

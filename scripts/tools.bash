@@ -81,6 +81,17 @@ need_wstest() {
   missing wstest "put micromamba on PATH and run this again, or with Python 2.7 run: pip install $autobahn"
 }
 
+# need_redis VERSION: puts that release on PATH, as redis-server-VERSION.
+need_redis() {
+  local command=redis-server-$1
+  have "$command" && return
+  say "installing Redis $1 with micromamba, in $tools"
+  have micromamba &&
+    micromamba create --quiet --yes --prefix "$tools/$command" --override-channels --channel conda-forge "redis-server=$1" &&
+    mkdir -p "$tools/bin" && ln -sf "$tools/$command/bin/redis-server" "$tools/bin/$command" && return
+  missing "$command" "put micromamba on PATH and run this again, or link that name to the server of Redis $1"
+}
+
 # Under root the tests run it as nobody, who cannot read root's cache folder.
 need_postgres() {
   local tools=$tools

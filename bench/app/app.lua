@@ -75,3 +75,30 @@ app.ws("/heavy", function(conn, data, kind)
   conn.state.digest = digest
   conn:send(data, kind)
 end)
+
+app.topic("feed:*", { history = 100 })
+
+-- Each publisher has a topic of its own, and the last message of each is waited for.
+app.post("/publish", function(req)
+  local wish, count = req:json(), 0
+  local started, running, options = app.now(), wish.publishers, { wait = wish.waits }
+  local padding = ("x"):rep(wish.bytes - 10)
+  for publisher = 1, wish.publishers do
+    app.spawn(function()
+      local topic = "feed:" .. publisher
+      while app.now() < started + wish.seconds do
+        count = count + 1
+        app.publish(topic, ("%10d"):format(count) .. padding, options)
+        if not wish.waits and count % 1000 == 0 then
+          app.sleep(0)
+        end
+      end
+      app.publish(topic, padding)
+      count, running = count + 1, running - 1
+    end)
+  end
+  while running > 0 do
+    app.sleep(0.005)
+  end
+  return { publishes = count, seconds = app.now() - started }
+end)

@@ -45,6 +45,7 @@ function panelOf(row) {
   const [caption, valueOf, show] = {
     cpu: [`${units} a second of server CPU; more is better`, (cost) => 1e9 / cost, compact],
     time: [`${units} a second; more is better`, (cost) => 1e9 / cost, compact],
+    shard: [`${units} a second of the busiest shard's CPU; more is better`, (cost) => 1e9 / cost, compact],
     latency: [`p99 round trip in ${time}; less is better`, Number, showTime],
     memory: ["resident bytes a connection; less is better", Number, figure],
   }[kind];

@@ -12,11 +12,13 @@ const FLOOR_BUFFER_BYTES = 16 * KIB;
 const TWINS = {
   rpc: { title: "raw echo", change: { work: "echo" } },
   heavy: { title: "1 worker", change: { workers: 1 } },
+  detached: { title: "waiting", change: { waits: true } },
+  shards: { title: "one broker", change: { shards: 1 } },
 };
 
 const isPastDefault = (row) => row.bytes > DEFAULT_MESSAGE_BYTES_MAX;
 const isRealWork = (row) => ["json", "postgres", "redis", "topics"].includes(row.work) || row.posts;
-const isForPeers = (row) => !TWINS[row.work] && !isRealWork(row);
+const isForPeers = (row) => !TWINS[row.work] && !isRealWork(row) && !row.shards;
 
 const lapps = (io, path, { row, port, setup }) => [
   ...[setup.lapps, "run", path, "--listen", `127.0.0.1:${port}`, "--workers", row.workers ?? 1, "--io", io],
@@ -43,7 +45,7 @@ const receiving = (io) => ({
 const service = (io) => ({
   name: `lapps-service-${io}`,
   isOurs: true,
-  serves: (row) => row.work !== "http" && !isRealWork(row),
+  serves: (row) => row.work !== "http" && !isRealWork(row) && !row.shards,
   command: (run) => lapps(io, installationFor(run), run),
   clientFlags: (row) => (row.work === "fanout" ? ["--text", "--wrapped"] : []),
 });
@@ -95,8 +97,9 @@ export const BUILT_IN = [
 ];
 
 /** With `exec` the server takes over the shell's process, which is the one that is measured. */
-export function givenPeer(name, command) {
-  return { name, isGiven: true, serves: isForPeers, command: () => ["sh", "-c", `exec ${command}`] };
+export function givenPeer(name, command, isPublisher) {
+  const serves = isPublisher ? (row) => row.work === "publish" : isForPeers;
+  return { name, isGiven: true, serves, command: () => ["sh", "-c", `exec ${command}`] };
 }
 
 export function contestantsFor(row, chosen) {

@@ -63,6 +63,7 @@ function costColumn({ work, servers }) {
   const [title, show = showTime] = {
     cpu: [`CPU ${time} a ${unit}`],
     time: [`Elapsed ${time} a ${unit}`],
+    shard: [`CPU ${time} a ${unit}, at the busiest shard`],
     latency: [`p99 round trip, ${time}`],
     memory: ["Resident bytes a connection", (bytes) => Math.round(bytes).toLocaleString("en")],
   }[kind];

@@ -13,6 +13,8 @@ Usage: bench/compare [OPTIONS]
   --rows LIST           Names or their first words, such as echo-64,tls [default: all but identical]
   --contestants LIST    Names or any of their words, such as uring,bun [default: all]
   --peer NAME=COMMAND   Another contestant; see bench/README.md. May be repeated.
+  --publisher NAME=COMMAND
+                        Likewise, for the row publish-200
   --rounds N            Runs of each server on each row, at least [default: 3]
   --max-rounds N        The most, if a server against itself is not within 3% with fewer [default: 2 more]
   --no-self-check       Do not run a server against itself first
@@ -42,6 +44,7 @@ export function parseOptions() {
       rows: text(),
       contestants: text(),
       peer: { type: "string", multiple: true, default: [] },
+      publisher: { type: "string", multiple: true, default: [] },
       rounds: text("3"),
       "max-rounds": text(),
       "no-self-check": { type: "boolean" },
@@ -74,7 +77,8 @@ export function parseOptions() {
   insist(seconds > 0, "--seconds takes a number above 0");
   insist(warmUp >= 0, "--warm-up takes a number of seconds");
 
-  const known = [...BUILT_IN, ...values.peer.map(parsePeer)];
+  const given = ["peer", "publisher"].flatMap((flag) => values[flag].map((text) => parsePeer(flag, text)));
+  const known = [...BUILT_IN, ...given];
   insist(new Set(known.map(({ name }) => name)).size === known.length, "each --peer needs a name of its own");
   return {
     rows: selectRows(ROWS, values.rows).filter((row) => values.rows || !row.isOptional),
@@ -105,10 +109,10 @@ function insist(condition, message) {
   if (!condition) throw new Error(message);
 }
 
-function parsePeer(text) {
+function parsePeer(flag, text) {
   const [, name, command] = text.match(/^([\w.-]+)=(.+)$/s) ?? [];
-  insist(name, `--peer takes NAME=COMMAND, such as uws=./server, and got "${text}"`);
-  return givenPeer(name, command);
+  insist(name, `--${flag} takes NAME=COMMAND, such as uws=./server, and got "${text}"`);
+  return givenPeer(name, command, flag === "publisher");
 }
 
 function select(items, list, what, selects) {

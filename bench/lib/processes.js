@@ -1,6 +1,7 @@
 // Starting, awaiting and stopping servers and clients. None outlives the comparison.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync, readdirSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -35,6 +36,12 @@ export async function stop(child) {
   child.kill("SIGCONT");
   await once(child, "exit");
   clearTimeout(deadline);
+}
+
+/** Of all its threads that still run. */
+export function cpuNanoseconds({ pid }) {
+  const timeOf = (thread) => Number(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8").split(" ")[0]);
+  return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + timeOf(thread), 0);
 }
 
 export async function freePort() {

@@ -15,6 +15,8 @@ const topics = row("topics", { effort: 4 });
 const http = row("http", { effort: 2 });
 const idle = row("idle", { alone: true, rounds: 1 });
 const latency = row("latency", { alone: true, effort: 6 });
+const THROUGH_BROKER = { alone: true, effort: 4, shards: 1, waits: true };
+const [publish, detached, shards] = ["publish", "detached", "shards"].map((work) => row(work, THROUGH_BROKER));
 
 export const ROWS = [
   json("json-200", 400, 200),
@@ -48,6 +50,9 @@ export const ROWS = [
   connect("connect-plain", 64, 64),
   connect("connect-tls", 64, 64, { tls: true }),
   heavy("heavy", 32, 64, { workers: 2 }),
+  publish("publish-200", 200, 64),
+  detached("publish-detached", 1, 64, { waits: false }),
+  shards("publish-shards", 200, 64, { shards: 3 }),
 ];
 
 export function describe({ work, connections, bytes, frames, tls, identical, path, rate, workers, group, posts }) {
@@ -68,6 +73,9 @@ export function describe({ work, connections, bytes, frames, tls, identical, pat
     latency: `echo on ${count} at ${pace}`,
     connect: `connect, echo and close, ${number} at a time`,
     heavy: `an echo that computes first, on ${workers} workers`,
+    publish: `${number} publishers of ${size} with history, through one broker`,
+    detached: `one publisher of ${size} with wait = false`,
+    shards: `${number} publishers of ${size} with history, through three shards`,
   }[work];
   return [what, frames > 1 && `${frames} a write`, identical && "all identical", tls && "TLS"].filter(Boolean).join(", ");
 }

@@ -1,6 +1,8 @@
 // One round: fresh servers on their CPU, and a client for each on the others.
+import { Broker } from "./brokers.js";
 import { loadWithBench, touch } from "./lapps-bench.js";
 import { freePort, launch, outputOf, stop, untilListening } from "./processes.js";
+import { loadByPublishing } from "./publishing.js";
 import { STATIC_FILE } from "./setup.js";
 import { Turns } from "./turns.js";
 import { checkBody, loadWithWrk } from "./wrk.js";
@@ -33,6 +35,10 @@ class Entrant {
     // An undefined value keeps an inherited variable from switching TLS on.
     const tls = { TLS_CERT: row.tls && setup.cert, TLS_KEY: row.tls && setup.key };
     const env = { ...process.env, PORT: port, STATIC_FILE, ...tls, ...setup.databases.variables, ...contestant.env?.(row) };
+    if (row.shards) {
+      this.broker = await Broker.start(row.shards, options.clientCpus, setup);
+      Object.assign(env, { LAPPS_BROKER: this.broker.url, LAPPS_NAME: "bench", BROKER_URL: this.broker.url });
+    }
     // A second worker shares the client's CPU, for a handler that leaves the client nearly nothing to do.
     const cpus = row.workers ? [options.serverCpu, options.clientCpus[0]] : [options.serverCpu];
     this.server = launch(cpus, contestant.command({ row, port, setup }), { env, stdout: "ignore" });
@@ -50,6 +56,7 @@ class Entrant {
   }
 
   #load(times) {
+    if (this.broker) return loadByPublishing(this, times);
     return (this.row.work === "http" ? loadWithWrk : loadWithBench)(this, times);
   }
 
@@ -67,5 +74,6 @@ class Entrant {
 
   async stop() {
     if (this.server) await stop(this.server.child);
+    await this.broker?.stop();
   }
 }

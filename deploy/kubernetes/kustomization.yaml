@@ -19,6 +19,7 @@ configMapGenerator:
   - name: lapps
     literals:
       - LAPPS_BROKER=redis://lapps-valkey:6379
+      - LAPPS_NAME=app
       - LAPPS_DRAIN=20
       # Without a CPU limit, a pod would start a worker for each CPU of its machine.
       - LAPPS_WORKERS=2

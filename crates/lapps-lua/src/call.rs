@@ -227,6 +227,13 @@ impl<'a> Slot<'a> {
         (self.state, self.index)
     }
 
+    /// It tells a table, a function or a coroutine from all others that exist. For most other values it is 0.
+    #[inline]
+    pub fn address(self) -> usize {
+        // SAFETY: a slot names a valid index of a live state, and the pointer is only used as a number.
+        unsafe { mlua_sys::lua_topointer(self.state, self.index) }.addr()
+    }
+
     #[inline]
     pub fn is_true(self) -> bool {
         matches!(self.content(), Content::Boolean(true))

@@ -85,9 +85,11 @@ impl From<TopicError> for Refused {
             TopicError::Overloaded => Self::Overloaded,
             TopicError::TooManySubscriptions => Self::TooManySubscriptions,
             TopicError::MemberIsGone => Self::UnknownHandler,
-            TopicError::Gap | TopicError::TooLarge | TopicError::Behind | TopicError::Broker(_) => {
-                Self::NoBroker
-            }
+            TopicError::Gap
+            | TopicError::TooLarge
+            | TopicError::Behind
+            | TopicError::Broker(_)
+            | TopicError::MessageTooLarge => Self::NoBroker,
         }
     }
 }

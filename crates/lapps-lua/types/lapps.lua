@@ -207,6 +207,7 @@ function conn:unsubscribe(topic) end
 ---@class lapps.app.PublishOptions
 ---@field kind? lapps.app.Kind
 ---@field except? string a `conn.id`
+---@field wait? boolean with `false` it does not wait for the broker, and a failure is only logged
 
 ---Sends to the subscribers on every worker, and with a broker on every node. It may wait.
 ---@param topic string

@@ -60,11 +60,7 @@ pub enum Address {
 }
 
 impl Address {
-    pub async fn dial(&self) -> io::Result<Stream> {
-        self.dial_with(&Liveness { keepalive: Some(KEEPALIVE), user_timeout: None }).await
-    }
-
-    pub async fn dial_with(&self, liveness: &Liveness) -> io::Result<Stream> {
+    pub async fn dial(&self, liveness: &Liveness) -> io::Result<Stream> {
         match self {
             Self::Unix(path) => Ok(Box::new(Socket::new(UnixStream::connect(path).await?.into_std()?))),
             Self::Tcp(host, port) => {

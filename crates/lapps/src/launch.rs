@@ -7,6 +7,7 @@ use lapps_lua::app::Script;
 use lapps_lua::{Detour, Failure, Program, Style};
 use lapps_net::Backend;
 use lapps_runtime::{Application, ApplicationSettings, ClientSettings, Endpoint, Launch, Runtime, Settings};
+use tracing::warn;
 
 use crate::certificate::Certificate;
 use crate::config::{self, Config, Io, Kind, Protocol, Reactive, TlsVersion};
@@ -56,6 +57,7 @@ pub fn start_runtime(
         broker_bcast: server.broker_bcast,
         is_metered: server.operating.admin.is_some(),
     };
+    server.broker.iter().filter_map(|broker| broker.warning()).for_each(|warning| warn!("{warning}"));
     memory::document_weight_max().into_iter().for_each(lapps_doc::limit_weight);
     let (may_fall_back, show_warning) = (server.io == Io::Auto, Box::new(show_warning));
     Runtime::leak(
@@ -71,6 +73,13 @@ pub fn launch(runtime: Runtime, config: &Config, name: &str) -> Launch {
         Kind::Reactive(Reactive { protocol: Protocol::Raw, .. }) => Style::Raw,
         Kind::Reactive(Reactive { protocol: Protocol::Lapps, .. }) => Style::Lapps,
         Kind::Reactive(reactive) => {
+            if server.broker.is_some() && server.name.is_none() && config.sole_application.is_some() {
+                warn!(
+                    "this node has a broker but no name, so it is called `{name}` after its folder or file, \
+                     and hears only nodes that are called so too\n\
+                     help: give every node the same --name, or LAPPS_NAME"
+                );
+            }
             let script = Script {
                 file: config.main_file(name),
                 detour: Detour::default(),

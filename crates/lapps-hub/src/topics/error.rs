@@ -12,6 +12,8 @@ pub enum TopicError {
     Overloaded,
     #[error("the answer is larger than a document may be")]
     TooLarge,
+    #[error("a message through the broker has 16 MiB at most")]
+    MessageTooLarge,
     /// Call `Hub::catch_up`, and ask again.
     #[error("this node has yet to hear from the broker")]
     Behind,

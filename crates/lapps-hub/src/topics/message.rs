@@ -11,6 +11,9 @@ use lapps_doc::Value;
 /// About what a kept message takes besides its payload.
 const OVERHEAD_BYTES: usize = 128;
 
+/// "Try Again Later".
+pub(super) const GAP_CODE: u16 = 1013;
+
 /// A connection: its worker, and its id there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Member {
@@ -89,9 +92,8 @@ pub struct Position {
 }
 
 impl News {
-    /// 1013 is "Try Again Later".
     pub(super) fn gap() -> Self {
-        Self::Close(1013, "messages were missed".into())
+        Self::Close(GAP_CODE, "messages were missed".into())
     }
 }
 

@@ -29,7 +29,7 @@ pub struct Listening {
     pub topic: Arc<str>,
     pub options: TopicOptions,
     pub tag: u64,
-    /// If that is still the head, the snapshot needs no messages.
+    /// The snapshot needs only the messages that follow it.
     pub head: Option<Position>,
 }
 

@@ -1,7 +1,7 @@
 //! Keeps a topic equal to the one at the broker.
 //!
 //! A node subscribes to the topic's channel, then loads a snapshot, and holds back what the channel brings until that
-//! has come. The broker never skips a message on a live connection, so only a new connection needs another snapshot.
+//! has come. It loads another when the subscription has been interrupted, or the numbers of the messages have a hole.
 
 use std::collections::HashSet;
 
@@ -9,34 +9,41 @@ use tracing::warn;
 
 use super::broker::{Broker, Order};
 use super::history::History;
+use super::message::GAP_CODE;
 use super::mirror::{Entry, Listening, Snapshot};
 use super::presence::Node;
 use super::topic::Topic;
 use super::{Hub, News, Position, Recall, User};
 
 impl Hub {
-    /// For a new connection.
-    pub(crate) fn reload_all(&self) -> Vec<Listening> {
-        let mut all = Vec::new();
-        self.with_each_topic(|topic| all.push(topic.begin_loading()));
-        all
+    pub(crate) fn has_topic(&self, name: &str) -> bool {
+        self.with_topic(name, |_| ()).is_some()
+    }
+
+    pub(crate) fn begin_loading(&self, name: &str) -> Option<Listening> {
+        self.with_topic(name, Topic::begin_loading)
+    }
+
+    /// Its subscribers are closed, and new ones must wait for a snapshot.
+    pub(crate) fn give_up_loading(&self, name: &str) {
+        self.with_topic(name, |topic| {
+            topic.mirror.get_or_insert_default().is_known = false;
+            self.workers.post(&topic.audience, News::gap(), None);
+        });
     }
 
     pub(crate) fn receive(&self, broker: &Broker, name: &str, entry: Entry) {
-        self.with_topic(name, |topic| match topic.mirror.as_mut().and_then(|it| it.held_back.as_mut()) {
-            Some(held_back) => held_back.push(entry),
-            None => self.apply(broker, topic, entry),
-        });
+        self.with_topic(name, |topic| self.apply(broker, topic, entry));
         self.make_room(name);
     }
 
-    /// `live_nodes` were read after the snapshot. Returns whether subscribers have been closed for a gap.
+    /// Returns whether subscribers have been closed for a gap.
     pub(crate) fn load(
         &self,
         broker: &Broker,
         asked: &Listening,
         snapshot: Snapshot,
-        live_nodes: &HashSet<Node>,
+        is_alive: impl Fn(Node) -> bool,
     ) -> bool {
         let has_closed = self.with_topic(&asked.topic, |topic| {
             let mirror = topic.mirror.as_mut().filter(|_| topic.tag == asked.tag)?;
@@ -47,7 +54,9 @@ impl Hub {
 
             let old_head = topic.history.head();
             if head != old_head {
-                topic.history = History::after(base);
+                if base != old_head {
+                    topic.history = History::after(base);
+                }
                 for (position, message) in messages {
                     topic.history.push(&topic.publication(position, message), usize::MAX);
                 }
@@ -61,10 +70,10 @@ impl Hub {
                 self.tell(topic, News::gap());
             }
             if was_known {
-                broker.tell(Order::Renew(topic.name.clone(), topic.options));
+                broker.tell(&topic.name, Order::Renew(topic.options));
             }
             topic.history.trim(topic.options.history, usize::MAX);
-            self.load_presence(broker, topic, users, live_nodes);
+            self.load_presence(broker, topic, users, is_alive);
             for entry in held_back {
                 match entry {
                     Entry::Message(position, _) if position.number <= head.number => {}
@@ -86,7 +95,7 @@ impl Hub {
                 Vec::from_iter(topic.presence.users_elsewhere().filter(|it| nodes.contains(&it.0)))
             {
                 topic.presence.leave_at(node, &id);
-                broker.tell(Order::Leave(topic.name.clone(), node, id));
+                broker.tell(&topic.name, Order::Leave(node, id, false));
                 count += 1;
             }
         });
@@ -113,24 +122,40 @@ impl Hub {
         broker: &Broker,
         topic: &mut Topic,
         users: Vec<(Node, User)>,
-        live_nodes: &HashSet<Node>,
+        is_alive: impl Fn(Node) -> bool,
     ) {
-        let mut gone: HashSet<_> = topic.presence.users_elsewhere().collect();
+        let (mut gone, mut listed) =
+            (HashSet::<_>::from_iter(topic.presence.users_elsewhere()), HashSet::new());
         for (node, user) in users {
-            if node != broker.node && live_nodes.contains(&node) {
+            let entry_here = topic.presence.entry_here(&user.id).filter(|_| node == broker.node);
+            if let Some(entry) = entry_here {
+                listed.extend((*entry == user.entry).then_some(user.id));
+            } else if node != broker.node && is_alive(node) {
+                broker.note_node(node);
                 topic.presence.join_at(node, &user);
                 gone.remove(&(node, user.id));
-            } else if node != broker.node || topic.presence.entry_here(&user.id).is_none() {
-                broker.tell(Order::Leave(topic.name.clone(), node, user.id));
+            } else {
+                broker.tell(&topic.name, Order::Leave(node, user.id, false));
             }
         }
         gone.iter().for_each(|(node, id)| topic.presence.leave_at(*node, id));
-        // Even if the broker has them, other nodes may have given them up.
-        topic.presence.users_here().for_each(|user| broker.tell(Order::Join(topic.name.clone(), user)));
+        for user in topic.presence.users_here().filter(|user| !listed.contains(&user.id)) {
+            broker.tell(&topic.name, Order::Join(user));
+        }
     }
 
     fn apply(&self, broker: &Broker, topic: &mut Topic, entry: Entry) {
+        if let Some(held_back) = topic.mirror.as_mut().and_then(|it| it.held_back.as_mut()) {
+            return held_back.push(entry);
+        }
         match entry {
+            // Nodes miss each other's messages while the broker changes between one shard and several.
+            Entry::Message(position, _)
+                if position.number > topic.history.head().number.saturating_add(1) =>
+            {
+                topic.hold_back();
+                broker.tell(&topic.name, Order::Listen);
+            }
             Entry::Message(position, message) => {
                 let (publication, is_latest) =
                     (topic.publication(position, message), topic.options.is_latest);
@@ -140,12 +165,18 @@ impl Hub {
             Entry::Close { count, code, reason } => {
                 topic.mirror.get_or_insert_default().closes = count;
                 self.workers.post(&topic.audience, News::Close(code, reason), None);
+                // An audit has found a message lost, and has given the others new positions.
+                if code == GAP_CODE {
+                    topic.hold_back();
+                    topic.mirror.get_or_insert_default().is_known = false;
+                    broker.tell(&topic.name, Order::Listen);
+                }
             }
             Entry::Join(node, _) if node == broker.node => {}
             // If the user is here, they have come back, or another node took this one for dead.
             Entry::Leave(node, id) if node == broker.node => {
                 if let Some(entry) = topic.presence.entry_here(&id).cloned() {
-                    broker.tell(Order::Join(topic.name.clone(), User { id, entry }));
+                    broker.tell(&topic.name, Order::Join(User { id, entry }));
                 }
             }
             Entry::Join(node, user) => {

@@ -8,6 +8,7 @@
 //! on the mirror just as they do on a topic of this process alone.
 
 mod broker;
+mod cluster;
 mod error;
 mod history;
 mod membership;
@@ -33,7 +34,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use self::broker::{Broker, Order};
-pub use self::broker::{BrokerAddress, LEASE_LIFETIME, Receipt};
+pub use self::broker::{BrokerAddress, BrokerAnswer, BrokerStatus, Inbox, Receipt, Reply, Sender};
 pub use self::error::TopicError;
 pub use self::history::Recall;
 use self::membership::Subscriptions;
@@ -112,9 +113,10 @@ impl Hub {
         message: Message,
         origin: Option<usize>,
     ) -> Result<Published, TopicError> {
-        if let Some(broker) = &self.broker {
-            let congested = self.with_topic(name, |topic| self.congested(topic)).transpose()?.flatten();
-            let receipt = broker.ask(Order::Publish(name.into(), options, message))?;
+        if self.broker.is_some() {
+            let ((reply, receipt), congested) = (Reply::with_receipt(), self.congested_by(name)?);
+            self.publish_at_broker(name, options, message, Sender::Other, reply)?;
+            self.flush();
             return Ok(Published { congested, receipt: Some(receipt) });
         }
         let append = |topic: &mut Topic| {
@@ -127,7 +129,7 @@ impl Hub {
                 News::Publication { publication, is_latest: options.is_latest },
                 origin,
             );
-            Ok(congested)
+            Ok::<_, TopicError>(congested)
         };
         let congested = match options.history {
             0 => self.with_topic(name, append).unwrap_or(Ok(None)),
@@ -141,11 +143,11 @@ impl Hub {
         &self,
         name: &str,
         options: TopicOptions,
-        code: u16,
-        reason: &str,
+        (code, reason): (u16, &str),
+        sender: Sender,
     ) -> Result<Option<Receipt>, TopicError> {
         if let Some(broker) = &self.broker {
-            return broker.ask(Order::Close(name.into(), options, code, reason.into())).map(Some);
+            return broker.ask(name, Order::Close(options, code, reason.into(), sender)).map(Some);
         }
         self.with_topic(name, |topic| {
             self.workers.post(&topic.audience, News::Close(code, reason.into()), None)
@@ -180,29 +182,13 @@ impl Hub {
             topic.name.clone()
         });
         let (hold, receipt) =
-            (Hold { hub: self.clone(), topic }, self.broker.as_ref().map(|it| it.ask(Order::Fence)));
+            (Hold { hub: self.clone(), topic }, self.broker.as_ref().map(|it| it.ask(name, Order::Fence)));
         async move {
             if let Some(receipt) = receipt {
                 receipt?.wait().await?;
             }
             Ok(hold)
         }
-    }
-
-    /// Takes or renews the right to run a task, for [`crate::LEASE_LIFETIME`]. The receipt says whether this node has
-    /// it. Without a broker there is none, and nobody else who could.
-    pub fn claim(&self, task: &str) -> Result<Option<Receipt>, TopicError> {
-        self.broker.as_ref().map(|broker| broker.ask(Order::Claim(task.into()))).transpose()
-    }
-
-    /// For a node that stops. Others then take over its tasks, and drop its users, without waiting for a timeout.
-    pub fn resign(&self) -> Option<Receipt> {
-        self.broker.as_ref()?.ask(Order::Resign).ok()
-    }
-
-    /// `None` without a broker.
-    pub fn is_connected(&self) -> Option<bool> {
-        self.broker.as_ref().map(Broker::is_connected)
     }
 
     fn with_presence<R: Default>(

@@ -93,15 +93,13 @@ impl Hub {
                 Arc::make_mut(topic.audience.entry(member.worker).or_default()).insert(member.id);
                 topic.holds += 1;
                 if !std::mem::replace(&mut topic.has_had_subscribers, true) {
-                    self.broker
-                        .iter()
-                        .for_each(|it| it.tell(Order::Renew(topic.name.clone(), topic.options)));
+                    self.broker.iter().for_each(|it| it.tell(&topic.name, Order::Renew(topic.options)));
                 }
                 let user = wish.user.as_ref().map(|user| user.id.clone());
                 let start = (!wish.is_by_client).then(|| topic.history.head());
                 own.insert(topic.name.clone(), Membership { user, after, start });
                 if let Some(user) = wish.user.as_ref().filter(|user| topic.presence.join_here(user)) {
-                    self.broker.iter().for_each(|it| it.tell(Order::Join(topic.name.clone(), user.clone())));
+                    self.broker.iter().for_each(|it| it.tell(&topic.name, Order::Join(user.clone())));
                 }
             }
             Ok(Subscribed { position: topic.history.head(), kept, is_new })
@@ -143,7 +141,7 @@ impl Hub {
             if let Some(id) = user.filter(|id| topic.presence.leave_here(id))
                 && let Some(broker) = &self.broker
             {
-                broker.tell(Order::Leave(topic.name.clone(), broker.node, id));
+                broker.tell(&topic.name, Order::Leave(broker.node, id, true));
             }
         });
         self.make_room(name);

@@ -57,7 +57,7 @@ impl Hub {
                     None => self.remove(&mut shard, &name),
                     Some(broker) => drop(self.visit(&mut shard, &name, |topic| {
                         topic.due = None;
-                        broker.tell(Order::Renew(name.clone(), topic.options));
+                        broker.tell(&name, Order::Renew(topic.options));
                     })),
                 }
             }
@@ -98,7 +98,10 @@ impl Hub {
 
     fn make_topic(&self, name: &str, options: TopicOptions) -> Box<Topic> {
         let mut topic = Box::new(Topic::new(name, options));
-        self.broker.iter().for_each(|broker| broker.tell(Order::Listen(topic.begin_loading())));
+        if let Some(broker) = &self.broker {
+            topic.hold_back();
+            broker.tell(&topic.name, Order::Listen);
+        }
         topic
     }
 
@@ -139,9 +142,9 @@ impl Hub {
         topic.due.map(|time| shard.due.remove(&(time, topic.tag)));
         self.count_bytes(&mut topic, 0);
         if let Some(broker) = &self.broker {
-            broker.tell(Order::Unlisten(topic.name.clone()));
+            broker.tell(&topic.name, Order::Unlisten);
             if topic.has_had_subscribers {
-                broker.tell(Order::Renew(topic.name.clone(), topic.options));
+                broker.tell(&topic.name, Order::Renew(topic.options));
             }
         }
         if shard.topics.capacity() > 4 * shard.topics.len().max(64) {

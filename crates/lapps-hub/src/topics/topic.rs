@@ -58,10 +58,14 @@ impl Topic {
         self.mirror.as_ref().is_none_or(|mirror| mirror.is_known)
     }
 
+    /// Until a snapshot has come.
+    pub fn hold_back(&mut self) {
+        self.mirror.get_or_insert_default().held_back = Some(Vec::new());
+    }
+
     pub fn begin_loading(&mut self) -> Listening {
-        let mirror = self.mirror.get_or_insert_default();
-        mirror.held_back = Some(Vec::new());
-        let head = mirror.is_known.then(|| self.history.head());
+        self.hold_back();
+        let head = self.is_known().then(|| self.history.head());
         Listening { topic: self.name.clone(), options: self.options, tag: self.tag, head }
     }
 

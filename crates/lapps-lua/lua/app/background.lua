@@ -90,6 +90,9 @@ local function report_refusal(timer, problem)
 end
 
 function Timer:fire()
+  if jobs.has_lost_lease(self.owner) then
+    return
+  end
   local arguments, earlier_refusals = self.arguments or NO_ARGUMENTS, refusals
   jobs.owner = self.owner
   local problem = background.attempt(self.callback, unpack(arguments, 1, arguments.n))

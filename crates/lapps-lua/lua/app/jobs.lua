@@ -86,12 +86,23 @@ local function settle(job, ok, signal, arm, argument)
   end
 end
 
+---For each task that needs a lease, a function that stops it and says so if that has ended.
+jobs.lease_checks = {} ---@type table<lapps.Owner, fun(): boolean>
+
+---Comes before each step of a task, as the process may have stalled while another node took over.
+---@param owner lapps.Owner?
+---@return boolean
+function jobs.has_lost_lease(owner)
+  local check = owner and jobs.lease_checks[owner]
+  return check ~= nil and check()
+end
+
 ---Ends a job's wait, which returns the other arguments. Call it only from the dispatcher, outside any handler.
 ---@param job lapps.Job
 ---@param ... any
 function jobs.wake(job, ...)
   local thread = job.thread
-  if thread then
+  if thread and not (job.owner and jobs.has_lost_lease(job.owner)) then
     jobs.owner, jobs.current, job.on_stop = job.owner, thread, nil
     woken = job
     settle(job, resume(thread, true, ...))

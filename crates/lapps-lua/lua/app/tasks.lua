@@ -2,13 +2,12 @@
 local prelude = ... --[[@as lapps.AppPrelude]]
 local app, calls, checks, jobs, timers = prelude.app, prelude.calls, prelude.checks, prelude.jobs, prelude.timers
 local background, errors, clock, min = prelude.background, prelude.errors, timers.clock, math.min
-local answers, next, null = prelude.answers, next, prelude.codecs.null
+local answers, next = prelude.answers, next
 
--- A task that has failed starts again after the first, doubled each time up to the last. One that had run for that
--- long begins anew.
-local FIRST_BACK_OFF, LAST_BACK_OFF = 0.1, 30
+-- A task that has failed starts again after the first pause, doubled each time up to the last. One that had run for
+-- a while begins anew.
+local FIRST_BACK_OFF, LAST_BACK_OFF, HEALTHY_SECONDS = 0.1, 30, 5
 
-local LEASE_SECONDS, CLAIM_SECONDS = calls.lease_seconds(), 1
 local INFO, WARNING = prelude.codes.Level.Info, prelude.codes.Level.Warn
 
 local OPTIONS = {
@@ -23,17 +22,18 @@ local OPTIONS = {
 ---@field parts lapps.Owner
 ---@field back_off number
 ---@field traceback string? that of its last failure
----@field is_running boolean? or has finished, or waits to start again
----@field claim lapps.Lease? when to ask the broker next
----@field lapse lapps.Lease when another node may take over
+---@field keeper lapps.Keeper? for one that runs once in a cluster
+---@field term integer? while this node has its lease
 
----@class lapps.Lease: lapps.Deadline
+---The job that follows a task's lease.
+---@class lapps.Keeper: lapps.Deadline
 ---@field task lapps.Task
+---@field parts lapps.Owner
 
 ---@class lapps.Tasks
 local tasks = {}
 
-local all, names, is_retired = {}, {}, false ---@type lapps.Task[], table<string, true>, boolean
+local all, names = {}, {} ---@type lapps.Task[], table<string, true>
 
 ---A task whose server is down fails at one place again and again, and the way there is worth showing once.
 ---@param task lapps.Task
@@ -50,6 +50,9 @@ end
 
 ---@param task lapps.Task
 local function run(task)
+  if jobs.has_lost_lease(task.parts) then
+    return
+  end
   local started = clock()
   jobs.owner = task.parts
   local problem = background.attempt(task.body)
@@ -57,53 +60,42 @@ local function run(task)
   if problem then
     report(task, problem)
     background.stop_all(task.parts)
-    local pause = clock() - started > LAST_BACK_OFF and FIRST_BACK_OFF or task.back_off
+    local pause = clock() - started > HEALTHY_SECONDS and FIRST_BACK_OFF or task.back_off
     task.back_off = min(pause * 2, LAST_BACK_OFF)
     timers.set(task, clock() + pause)
   end
 end
 
 ---@param task lapps.Task
-local function start(task)
-  task.is_running = true
-  timers.set(task, clock())
-end
-
----@param task lapps.Task
 local function stop(task)
-  task.is_running = false
+  task.term = nil
   timers.unset(task)
-  timers.unset(task.lapse)
   background.stop_all(task.parts)
 end
 
----@param lease lapps.Lease
-local function give_up(lease)
-  calls.log(WARNING, "the task `" .. lease.task.name .. "` stops on this node, which has lost its lease")
-  stop(lease.task)
+---@param task lapps.Task
+---@return boolean has_lost_lease
+local function check_lease(task)
+  if task.term and calls.task_term(task.name) ~= task.term then
+    calls.log(WARNING, "the task `" .. task.name .. "` stops on this node, which has lost its lease")
+    stop(task)
+  end
+  return not task.term
 end
 
----@param lease lapps.Lease
-local function claim(lease)
-  local task, asked = lease.task, clock()
-  -- It is nil if the broker has not answered. The task then runs on for the rest of its lease.
-  local is_ours = answers.resolve("app.task", calls.claim(task.name))
-  if is_retired then
-    return
-  elseif is_ours == null then
-    start(task)
-    return
-  elseif is_ours then
-    timers.unset(task.lapse)
-    timers.set(task.lapse, asked + LEASE_SECONDS)
-    if not task.is_running then
+---@param keeper lapps.Keeper
+local function keep(keeper)
+  local task = keeper.task
+  jobs.owner = keeper.parts
+  while true do
+    answers.await(calls.next_task_term(task.name, task.term))
+    local term = check_lease(task) and calls.task_term(task.name)
+    if term then
       calls.log(INFO, "the task `" .. task.name .. "` runs on this node")
-      start(task)
+      task.term = term
+      timers.set(task, clock())
     end
-  elseif is_ours == false and task.is_running then
-    give_up(lease)
   end
-  timers.set(lease, clock() + CLAIM_SECONDS)
 end
 
 ---@param name any
@@ -119,8 +111,12 @@ function app.task(name, body, options)
     checks.misuse("app.task: there is already a task " .. checks.show(name))
   end
   local task = { name = name, body = body, parts = {}, back_off = FIRST_BACK_OFF, fire = run }
-  task.lapse = { task = task, fire = give_up }
-  task.claim = options.scope ~= "process" and { task = task, fire = claim } or nil
+  if options.scope ~= "process" and calls.has_broker() then
+    task.keeper = { task = task, parts = {}, fire = keep }
+    jobs.lease_checks[task.parts] = function()
+      return check_lease(task)
+    end
+  end
   names[name], all[#all + 1] = true, task
 end
 
@@ -131,19 +127,18 @@ end
 
 function tasks.start()
   for i = 1, #all do
-    if all[i].claim then
-      timers.set(all[i].claim, clock())
-    else
-      start(all[i])
-    end
+    timers.set(all[i].keeper or all[i], clock())
   end
 end
 
 function tasks.retire()
-  is_retired = true
   background.retire()
   for i = 1, #all do
-    timers.unset(all[i].claim or all[i])
+    local keeper = all[i].keeper
+    if keeper then
+      timers.unset(keeper)
+      background.stop_all(keeper.parts)
+    end
     stop(all[i])
   end
 end

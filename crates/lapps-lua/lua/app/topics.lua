@@ -12,7 +12,7 @@ local DELIVERY = checks.rule('"reliable" or "latest"', function(value)
   return value == "reliable" or value == "latest"
 end)
 
-local PUBLISH_OPTIONS, NO_OPTIONS = { kind = checks.kind, except = checks.string }, {}
+local PUBLISH_OPTIONS, NO_OPTIONS = { kind = checks.kind, except = checks.string, wait = checks.boolean }, {}
 local RECALL_OPTIONS = { last = COUNT, since = checks.string }
 local TOPIC_OPTIONS =
   { allow = checks.callback, history = COUNT, expire = checks.positive, presence = checks.boolean, delivery = DELIVERY }
@@ -145,10 +145,11 @@ function app.publish(topic, data, options)
   elseif type(data) ~= "string" and type(data) ~= "table" then
     checks.misuse("app.publish: the data must be a string or a table, not " .. checks.show(data))
   end
-  local rules, is_binary = rules_of(topic), options.kind == "binary"
+  local rules, is_binary, except = rules_of(topic), options.kind == "binary", options.except
+  local handler = options.wait ~= false and jobs.current
   -- Not through `call`, whose varying number of values would keep this path from compiling.
   local ticket, answer, reason =
-    calls.publish(topic, rules.history, rules.expire, rules.is_latest, can_wait(), data, is_binary, options.except)
+    calls.publish(topic, rules.history, rules.expire, rules.is_latest, can_wait(), data, is_binary, except, handler)
   if ticket ~= 0 or answer == nil then
     insist("app.publish", resolve("app.publish", ticket, answer, reason))
   end
@@ -162,7 +163,8 @@ function app.disconnect(topic, code, reason)
   checks.argument("app.disconnect: the topic", topic, checks.string)
   checks.argument("app.disconnect: the code", code, checks.number)
   checks.argument("app.disconnect: the reason", reason, checks.string)
-  insist("app.disconnect", call("app.disconnect", calls.disconnect, topic, can_wait(), code, sub(reason, 1, 256)))
+  local handler, shortened = jobs.current, sub(reason, 1, 256)
+  insist("app.disconnect", call("app.disconnect", calls.disconnect, topic, can_wait(), code, shortened, handler))
 end
 
 ---@param topic any

@@ -24,7 +24,7 @@ const CLIENTS_MAX: usize = 1024;
 #[derive(Default)]
 struct Held {
     databases: Clients<Arc<postgres::Pipeline>>,
-    redises: Clients<Arc<redis::Pipeline>>,
+    redises: Clients<Arc<redis::Client>>,
     verifiers: Clients<Verifier>,
     transactions: HashMap<u64, Arc<Transaction>>,
     last_transaction: u64,
@@ -84,7 +84,7 @@ fn export_postgres<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
 
 fn export_redis<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
     exporter.add("open_redis", |_, held, key @ [url, options]| {
-        held.redises.open(key, || Redis::open(bytes(url), options).map(redis::Pipeline::new))
+        held.redises.open(key, || Redis::open(bytes(url), options).map(redis::Client::new))
     })?;
     exporter.add("call_redis", |host, held, [redis, words]| {
         Ok(start_here(host, held.redises.get(redis)?.clone().call(Command::new(words)?)))

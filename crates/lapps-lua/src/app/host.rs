@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lapps_doc::Value;
-use lapps_hub::{Message, Recall, Store, Subscription, TopicError, TopicOptions};
+use lapps_hub::{Hub, Message, Recall, Sender, Store, Subscription, TopicError, TopicOptions};
 use lapps_proto::Kind;
 use lapps_proto::http::{Fields, Params};
 use lapps_proto::rpc::Encoding;
@@ -155,13 +155,19 @@ pub trait Publisher {
     /// Its answer is whether the connection is open.
     fn unsubscribe(&mut self, handle: u64, topic: &str, can_wait: bool) -> Outcome;
 
-    fn publish(&mut self, topic: &str, options: TopicOptions, message: Message, can_wait: bool) -> Outcome;
+    fn publish(
+        &mut self,
+        topic: (&str, TopicOptions),
+        message: Message,
+        sender: Sender,
+        can_wait: bool,
+    ) -> Outcome;
 
     fn disconnect(
         &mut self,
-        topic: &str,
-        options: TopicOptions,
+        topic: (&str, TopicOptions),
         close: (u16, &str),
+        sender: Sender,
         can_wait: bool,
     ) -> Outcome;
 
@@ -184,8 +190,8 @@ pub trait Publisher {
     /// Comes before a long answer about a topic. It gives a ticket if others must go first.
     fn wait_in_crowd(&mut self, topic: &str) -> Option<Ticket>;
 
-    /// Its answer is whether this node may run the task, or null if it may for good.
-    fn claim(&mut self, task: &str) -> Outcome;
+    /// For the leases of tasks.
+    fn hub(&self) -> &Arc<Hub>;
 }
 
 /// The connections that an application opens itself, with `app.connect`. Their handles also work for `send` and

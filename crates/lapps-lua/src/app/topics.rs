@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use lapps_doc::{Value, is_utf8, json};
-use lapps_hub::{Format, LEASE_LIFETIME, Message, Recall, Subscription, TopicOptions, User};
+use lapps_hub::{Format, Message, Recall, Sender, Subscription, TopicOptions, User};
 use lapps_proto::rpc::Encoding;
 
 use super::binder::{Binder, Context, close_code, push_answer};
@@ -50,18 +50,23 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
         Ok(context.host.borrow_mut().unsubscribe(handle_in(handle), given.topic, can_wait.is_true()))
     })?;
     add(binder, "publish", move |context, given| {
-        let [can_wait, data, is_binary, except] = given.rest();
+        let [can_wait, data, is_binary, except, handler] = given.rest();
         let message = message(given.call, context, tables, [data, is_binary, except])?;
         context.stopwatch.excuse_copy(message.payload.len());
-        Ok(context.host.borrow_mut().publish(given.topic, given.options, message, can_wait.is_true()))
+        Ok(context.host.borrow_mut().publish(
+            (given.topic, given.options),
+            message,
+            sender_in(handler),
+            can_wait.is_true(),
+        ))
     })?;
     add(binder, "disconnect", |context, given| {
-        let [can_wait, code, reason] = given.rest();
+        let [can_wait, code, reason, handler] = given.rest();
         let (code, reason) = (close_code(code.number().unwrap_or(0.0))?, text_in(reason).unwrap_or_default());
         Ok(context.host.borrow_mut().disconnect(
-            given.topic,
-            given.options,
+            (given.topic, given.options),
             (code, &reason),
+            sender_in(handler),
             can_wait.is_true(),
         ))
     })?;
@@ -85,16 +90,16 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
             .wait_in_crowd(given.topic)
             .map_or(Outcome::Now(Ok(Value::Null)), Outcome::Later))
     })?;
+    binder.add("has_broker", |host, ()| host.hub().has_broker())?;
+    binder.add("task_term", |host, task: mlua::LuaString| host.hub().task_term(&task.to_string_lossy()))?;
+    binder.add("next_task_term", |host, (task, known): (mlua::LuaString, Option<u64>)| {
+        let change = host.hub().clone().next_task_term(task.to_string_lossy(), known);
+        host.start(Box::pin(async move { Ok(change.await.map_or(Value::Null, Value::Unsigned)) }))
+    })?;
     binder.add_direct("subscriptions", move |call, context| {
         let answer = context.host.borrow_mut().subscriptions(handle_in(call.argument(1)));
         Ok(push_answer(call, tables, answer))
-    })?;
-    binder.add_direct("claim", move |call, context| {
-        let task = text_in(call.argument(1)).unwrap_or_default();
-        let outcome = context.host.borrow_mut().claim(&task);
-        Ok(push_outcome(call, tables, outcome))
-    })?;
-    binder.add("lease_seconds", |_, ()| LEASE_LIFETIME.as_secs_f64())
+    })
 }
 
 fn add<H: Host>(
@@ -177,6 +182,14 @@ fn recall_in(slot: Slot) -> Option<Recall> {
             Some(Recall::Since(str::from_utf8(text).ok().and_then(|text| text.parse().ok())))
         }
         _ => None,
+    }
+}
+
+/// The coroutine of a handler that waits, or false.
+fn sender_in(slot: Slot) -> Sender {
+    match slot.content() {
+        Content::Boolean(false) => Sender::Detached,
+        _ => Sender::Handler(slot.address() as u64),
     }
 }
 

@@ -109,7 +109,7 @@ const NO_BINDING: &str = "the server does not offer channel binding, which the U
 
 /// Says too whether the server has agreed to TLS.
 async fn dial(target: &Target, route: &Route) -> Result<(Stream, bool), Error> {
-    let mut stream = route.address.dial_with(&target.liveness).await?;
+    let mut stream = route.address.dial(&target.liveness).await?;
     if route.encryption == Encryption::Off {
         return Ok((stream, false));
     }

@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use lapps_doc::Value;
+use lapps_redis::pack;
 
+use super::reach::Reach;
 use crate::values;
 
 pub struct Command {
-    pub(super) bytes: Vec<u8>,
+    pub(super) bytes: Bytes,
     pub(super) manner: Manner,
+    pub(super) reach: Reach,
 }
 
 #[derive(Debug, PartialEq)]
@@ -25,33 +29,26 @@ impl Command {
             word.ok_or_else(|| format!("argument {} must be a string or a number", index + 1))
         });
         let words = words.collect::<Result<Vec<_>, _>>()?;
-        Ok(Self { manner: classify(&words)?, bytes: pack(&words) })
+        let reach = Reach::of(&capitals(&words, 0), || capitals(&words, 1), &words);
+        Ok(Self { manner: classify(&words)?, bytes: pack(&words).into(), reach })
     }
 }
 
-pub fn pack(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(words.iter().map(|word| word.as_ref().len() + 16).sum::<usize>() + 16);
-    let head = |bytes: &mut Vec<u8>, kind: &[u8], length: usize| {
-        [kind, itoa::Buffer::new().format(length).as_bytes(), b"\r\n"]
-            .into_iter()
-            .for_each(|it| bytes.extend(it));
-    };
-    head(&mut bytes, b"*", words.len());
-    for word in words {
-        head(&mut bytes, b"$", word.as_ref().len());
-        bytes.extend(word.as_ref());
-        bytes.extend(b"\r\n");
+impl Manner {
+    pub fn patience(&self) -> Duration {
+        if let Self::Blocking(time) = self { *time } else { Duration::ZERO }
     }
-    bytes
+}
+
+/// It is empty for a word that is longer than any that matters here.
+fn capitals(words: &[impl AsRef<[u8]>], index: usize) -> String {
+    let word = words.get(index).map(AsRef::as_ref).filter(|word| word.len() <= 32).unwrap_or_default();
+    String::from_utf8_lossy(word).to_ascii_uppercase()
 }
 
 /// Refuses a command that would change the connection for its next user.
 fn classify(words: &[impl AsRef<[u8]>]) -> Result<Manner, String> {
-    // No word that matters here is longer.
-    let word = |index: usize| {
-        let word = words.get(index).map(AsRef::as_ref).filter(|word| word.len() <= 32).unwrap_or_default();
-        String::from_utf8_lossy(word).to_ascii_uppercase()
-    };
+    let word = |index: usize| capitals(words, index);
     // Redis refuses what is no number at once, and takes 0 for no limit.
     let blocking = |index: usize, unit_seconds: f64| match word(index).parse::<f64>() {
         Ok(0.0) => Manner::Blocking(values::seconds(f64::INFINITY)),

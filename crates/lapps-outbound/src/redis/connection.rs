@@ -16,7 +16,8 @@ const KEPT_BYTES_MAX: usize = 64 << 10;
 /// A status or an error may be this long, however low the limit on replies is.
 const LINE_BYTES_MAX: usize = 1 << 20;
 
-const NOT_RESP2: &str = "the reply is not of RESP2";
+const NOT_RESP2: &str =
+    "what answers there is not Redis or Valkey; check the port, and whether the URL needs rediss://";
 
 /// A value, or the text of an error.
 pub type Reply = Result<Value, String>;

@@ -1,10 +1,13 @@
 //! The Redis client.
 
+mod client;
 mod commands;
 mod connection;
+mod database;
 mod pipeline;
+mod reach;
 mod server;
 
+pub use client::Client;
 pub use commands::Command;
-pub use pipeline::Pipeline;
-pub use server::Redis;
+pub use database::Redis;

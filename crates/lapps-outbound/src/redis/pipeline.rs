@@ -2,14 +2,15 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use super::commands::{Command, Manner};
 use super::connection::{Connection, Reply};
-use super::server::Redis;
+use super::server::Server;
 use crate::gate::Waiter;
 use crate::pool::Place;
 use crate::{local, values};
@@ -20,32 +21,30 @@ const BATCH_BYTES_MAX: usize = 256 << 10;
 
 /// For one thread, whose [`local::Executor`] runs its calls.
 pub struct Pipeline {
-    redis: Arc<Redis>,
+    pub server: Arc<Server>,
+    timeout: Duration,
+    reply_bytes_max: usize,
     /// While there are any, one helper waits for a connection.
     queue: Mutex<VecDeque<Queued>>,
 }
 
 struct Queued {
-    bytes: Vec<u8>,
+    bytes: Bytes,
     caller: oneshot::Sender<Reply>,
     _waiter: Waiter,
 }
 
 impl Pipeline {
-    pub fn new(redis: Arc<Redis>) -> Arc<Self> {
-        Arc::new(Self { redis, queue: Mutex::default() })
+    pub fn new(server: Arc<Server>, timeout: Duration, reply_bytes_max: usize) -> Arc<Self> {
+        Arc::new(Self { server, timeout, reply_bytes_max, queue: Mutex::default() })
     }
 
-    /// A command is never sent twice, as the first may have taken effect.
-    pub async fn call(self: Arc<Self>, Command { bytes, manner }: Command) -> Reply {
-        if let Manner::Blocking(patience) = manner {
-            return self.redis.call_blocking(&bytes, patience).await;
-        }
-        let _waiter = self.redis.prompt.admit_waiter().map_err(|refusal| refusal.to_string())?;
+    /// The caller keeps the time.
+    pub async fn call(self: Arc<Self>, bytes: Bytes) -> Reply {
+        let _waiter = self.server.prompt.admit_waiter().map_err(|refusal| refusal.to_string())?;
         let (caller, reply) = oneshot::channel();
         self.enqueue(Queued { bytes, caller, _waiter });
-        let reply = timeout_at(self.deadline(), reply).await.ok().and_then(Result::ok);
-        reply.unwrap_or_else(|| Err(values::late(self.redis.timeout)))
+        reply.await.unwrap_or_else(|_| Err(values::late(self.timeout)))
     }
 
     fn enqueue(self: &Arc<Self>, command: Queued) {
@@ -58,11 +57,11 @@ impl Pipeline {
 
     /// Each caller keeps its own time, and has stopped listening by the end of this one.
     fn deadline(&self) -> Instant {
-        Instant::now() + self.redis.timeout
+        Instant::now() + self.timeout
     }
 
     async fn send_batch(self: Arc<Self>) {
-        let place = self.redis.prompt.enter_admitted(self.deadline()).await.ok();
+        let place = self.server.prompt.enter_admitted(self.deadline()).await.ok();
         let (commands, callers) = self.take_batch(place.is_some());
         let (Some(place), false) = (place, callers.is_empty()) else { return };
         let mut callers = callers.into_iter();
@@ -97,10 +96,10 @@ impl Pipeline {
         commands: &[u8],
         callers: &mut std::vec::IntoIter<oneshot::Sender<Reply>>,
     ) -> Result<(), String> {
-        let mut lease = self.redis.lease(place).await?;
+        let mut lease = self.server.lease(place).await?;
         lease.send(commands, callers.len()).await?;
         while callers.len() > 0 {
-            let reply = lease.receive(self.redis.reply_bytes_max).await?;
+            let reply = lease.receive(self.reply_bytes_max).await?;
             callers.next().map(|caller| caller.send(reply));
         }
         Ok(())

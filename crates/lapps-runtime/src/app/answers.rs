@@ -165,6 +165,10 @@ impl<T> Results<T> {
         Self { mailbox: Arc::new(Mailbox::waking(waker.clone())), arrived: VecDeque::new() }
     }
 
+    pub fn mailbox(&self) -> Arc<Mailbox<(Ticket, T)>> {
+        self.mailbox.clone()
+    }
+
     pub fn collect(&mut self) {
         self.arrived.extend(self.mailbox.take());
     }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use lapps_doc::{Text, Value};
 use lapps_hub::{
-    Hold, Member, Members, Message, Publication, Recall, Receipt, Subscribed, Subscription, TopicError,
-    TopicOptions,
+    BrokerAnswer, Hold, Inbox, Member, Members, Message, Publication, Recall, Reply, Sender, Subscribed,
+    Subscription, TopicError, TopicOptions,
 };
 use lapps_lua::app::{Answer, Reason, Ticket};
-use lapps_net::Id;
+use lapps_net::{Id, Mailbox};
 use lapps_proto::Kind;
 use lapps_proto::rpc::{Encoding, TopicData};
 
@@ -17,7 +17,7 @@ use super::delivery::Subscribers;
 use super::news_queue::NewsQueue;
 use super::replay::{self, FrameBudget};
 use crate::process::news::{self, EncodedNews, Group};
-use crate::process::{Link, Namespace, Process};
+use crate::process::{Directory, Link, Namespace, Process};
 
 /// A handler that can wait copies no more than this for subscribers before it lets others run.
 const UNINTERRUPTED_BYTES_MAX: usize = 32 << 20;
@@ -25,6 +25,9 @@ const UNINTERRUPTED_BYTES_MAX: usize = 32 << 20;
 pub struct Topics {
     queue: NewsQueue<(Ticket, Continuation)>,
     from_broker: Results<Continuation>,
+    inbox: Arc<dyn Inbox>,
+    /// Publishes of this turn wait to be sent together.
+    has_gathered: bool,
     /// Publishers that wait for another worker to catch up.
     paused: Vec<(Ticket, &'static Link)>,
     namespace: Arc<Namespace>,
@@ -32,6 +35,10 @@ pub struct Topics {
     process: &'static Process,
     worker: usize,
 }
+
+/// Takes the broker's answers to publishes. Their numbers are a ticket and, above it, one more than the number of a
+/// worker to pause for.
+struct PublishInbox(Arc<Mailbox<(Ticket, Continuation)>>, &'static Directory);
 
 /// How far a call has come.
 pub enum Progress {
@@ -70,9 +77,12 @@ pub struct Caller<'a> {
 impl Topics {
     pub fn new(namespace: Arc<Namespace>, process: &'static Process, link: &'static Link) -> Self {
         let (used_bytes, limit_bytes) = (namespace.replay_bytes.clone(), process.settings.max_history);
+        let from_broker = Results::new(link.waker());
         Self {
             queue: NewsQueue::new(link),
-            from_broker: Results::new(link.waker()),
+            inbox: Arc::new(PublishInbox(from_broker.mailbox(), process.directory)),
+            from_broker,
+            has_gathered: false,
             paused: Vec::new(),
             namespace,
             frame_budget: FrameBudget { used_bytes, limit_bytes },
@@ -81,40 +91,58 @@ impl Topics {
         }
     }
 
+    /// This worker's share of the news is delivered before the handler goes on, so it keeps its place among the
+    /// handler's sends.
     pub fn publish(
         &mut self,
         caller: Caller,
-        topic: &str,
-        options: TopicOptions,
+        (topic, options): (&str, TopicOptions),
         message: Message,
+        (sender, can_wait): (Sender, bool),
     ) -> Progress {
-        match self.namespace.hub.publish(topic, options, message, Some(self.worker)) {
-            Ok(published) => {
+        let hub = &self.namespace.hub;
+        let outcome = if hub.has_broker() {
+            self.has_gathered = true;
+            self.publish_at_broker(caller, (topic, options), message, (sender, can_wait))
+        } else {
+            hub.publish(topic, options, message, Some(self.worker)).map(|published| {
                 let congested = published.congested.and_then(|worker| self.process.directory.get(worker));
-                self.after(caller, published.receipt, congested)
+                Progress::BehindNews(Continuation::Answer(Ok(Value::Null), congested))
+            })
+        };
+        match outcome {
+            Ok(progress) => progress,
+            Err(error)
+                if sender == Sender::Detached && hub.has_broker() && error != TopicError::MessageTooLarge =>
+            {
+                hub.note_lost_publish(error);
+                Progress::Done(Ok(Value::Null))
             }
             Err(error) => Progress::Done(Err(Reason::Topic(error))),
+        }
+    }
+
+    /// At the end of a turn.
+    #[inline]
+    pub fn flush(&mut self) {
+        if std::mem::take(&mut self.has_gathered) {
+            self.namespace.hub.flush();
         }
     }
 
     pub fn disconnect(
         &mut self,
         caller: Caller,
-        topic: &str,
-        options: TopicOptions,
-        (code, reason): (u16, &str),
+        (topic, options): (&str, TopicOptions),
+        close: (u16, &str),
+        sender: Sender,
     ) -> Progress {
-        match self.namespace.hub.disconnect(topic, options, code, reason) {
-            Ok(receipt) => self.after(caller, receipt, None),
-            Err(error) => Progress::Done(Err(Reason::Topic(error))),
-        }
-    }
-
-    /// Without a broker the answer is null: the task is this node's for good.
-    pub fn claim(&mut self, caller: Caller, task: &str) -> Progress {
-        match self.namespace.hub.claim(task) {
-            Ok(None) => Progress::Done(Ok(Value::Null)),
-            Ok(receipt) => self.after(caller, receipt, None),
+        match self.namespace.hub.disconnect(topic, options, close, sender) {
+            Ok(None) => Progress::BehindNews(Continuation::Answer(Ok(Value::Null), None)),
+            Ok(Some(receipt)) => {
+                let work = async move { Continuation::of(receipt.wait().await, None) };
+                Progress::Waiting(caller.answers.start(caller.version, &self.from_broker, work))
+            }
             Err(error) => Progress::Done(Err(Reason::Topic(error))),
         }
     }
@@ -251,16 +279,24 @@ impl Topics {
         Member { worker: self.worker, id: Group::of(encoding).member(id) }
     }
 
-    /// This worker's share of the news is delivered before the handler goes on, so it keeps its place among the
-    /// handler's sends.
-    fn after(&self, caller: Caller, receipt: Option<Receipt>, congested: Option<&'static Link>) -> Progress {
-        let Some(receipt) = receipt else {
-            return Progress::BehindNews(Continuation::Answer(Ok(Value::Null), congested));
-        };
-        let work = async move {
-            Continuation::Answer(receipt.wait().await.map(Value::Bool).map_err(Reason::Topic), congested)
-        };
-        Progress::Waiting(caller.answers.start(caller.version, &self.from_broker, work))
+    fn publish_at_broker(
+        &self,
+        caller: Caller,
+        (topic, options): (&str, TopicOptions),
+        message: Message,
+        (sender, can_wait): (Sender, bool),
+    ) -> Result<Progress, TopicError> {
+        let hub = &self.namespace.hub;
+        let congested = hub.congested_by(topic)?;
+        if sender == Sender::Detached && !(can_wait && (congested.is_some() || hub.is_broker_behind())) {
+            hub.publish_at_broker(topic, options, message, sender, Reply::Nobody)?;
+            return Ok(Progress::Done(Ok(Value::Null)));
+        }
+        let ticket = caller.answers.issue(caller.version);
+        let number = u64::from(ticket) | congested.map_or(0, |worker| worker as u64 + 1) << Ticket::BITS;
+        let outcome =
+            hub.publish_at_broker(topic, options, message, sender, Reply::Inbox(self.inbox.clone(), number));
+        outcome.map(|()| Progress::Waiting(ticket)).inspect_err(|_| caller.answers.cancel(ticket))
     }
 
     fn go_on(&mut self, to: &mut Subscribers, rest: Continuation) -> Progress {
@@ -291,7 +327,7 @@ impl Topics {
             Read::Subscribe(id, wish) => {
                 return self.subscribe(to, *id, topic, &Subscription { may_wait, ..wish.clone() });
             }
-            Read::History(_) if may_wait && hub.is_connected().is_some() => return Err(TopicError::Behind),
+            Read::History(_) if may_wait && hub.has_broker() => return Err(TopicError::Behind),
             Read::History(recall) => {
                 list(hub.history(topic, *recall)?.iter().filter_map(|it| history_entry(it)).collect())?
             }
@@ -329,6 +365,21 @@ impl Topics {
         } else {
             Progress::BehindNews(Continuation::Answer(answer, None))
         })
+    }
+}
+
+impl Continuation {
+    fn of(answer: BrokerAnswer, congested: Option<&'static Link>) -> Self {
+        Self::Answer(answer.map(|()| Value::Null).map_err(Reason::Topic), congested)
+    }
+}
+
+impl Inbox for PublishInbox {
+    fn post(&self, answers: std::vec::Drain<(u64, BrokerAnswer)>) {
+        self.0.post(answers.map(|(number, answer)| {
+            let congested = ((number >> Ticket::BITS) as usize).checked_sub(1).and_then(|it| self.1.get(it));
+            (number as Ticket, Continuation::of(answer, congested))
+        }));
     }
 }
 

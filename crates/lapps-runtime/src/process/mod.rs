@@ -18,6 +18,7 @@ mod throttle;
 
 pub use balancer::Balancer;
 pub use capacity::Admission;
+pub use directory::Directory;
 pub use link::{CATCH_UP_INTERVAL, Link, load_of};
 pub use mail::{Accept, Arrival, Mail, Peer, Stop};
 pub use platform::Platform;

@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
-use lapps_hub::{Hub, Store};
+use lapps_hub::{BrokerStatus, Hub, Store};
 use lapps_net::{Budget, Rules};
 use lapps_outbound::side;
 use lapps_proto::Role;
 use lapps_proto::http::{Refusal, Request};
 use parking_lot::Mutex;
+use tracing::warn;
 
 use super::capacity::Capacity;
 use super::client_tls::ClientTls;
@@ -86,18 +88,26 @@ impl Process {
         }))
     }
 
-    /// For each hub that uses the broker, whether it is connected.
-    pub fn broker_states(&self) -> Vec<(String, bool)> {
-        self.hubs.lock().iter().filter_map(|(name, hub)| Some((name.clone(), hub.is_connected()?))).collect()
+    /// For each hub that uses the broker.
+    pub fn broker_states(&self) -> Vec<(String, BrokerStatus)> {
+        self.hubs.lock().iter().filter_map(|(name, hub)| Some((name.clone(), hub.broker_status()?))).collect()
     }
 
-    /// Once the services have stopped. It waits briefly for the broker.
+    /// Once the services have stopped. It waits briefly for the broker, and longer while that takes a backlog.
     pub fn leave_cluster(&self) {
         let receipts = Vec::from_iter(self.hubs.lock().values().filter_map(|hub| hub.resign()));
+        let backlog_bytes = || self.broker_states().iter().map(|it| it.1.backlog_bytes).sum::<usize>();
         side::handle().block_on(async {
-            let deadline = tokio::time::Instant::now() + FAREWELL_TIMEOUT;
-            for receipt in receipts {
-                let _ = tokio::time::timeout_at(deadline, receipt.wait()).await;
+            let mut answers = pin!(async {
+                for receipt in receipts {
+                    let _ = receipt.wait().await;
+                }
+            });
+            let mut before = backlog_bytes();
+            while tokio::time::timeout(FAREWELL_TIMEOUT, &mut answers).await.is_err() {
+                if std::mem::replace(&mut before, backlog_bytes()) <= before {
+                    return warn!("the broker has not confirmed the last that this node has sent it");
+                }
             }
         });
     }

@@ -27,7 +27,7 @@ impl Admin {
             Phase::Serving => obstacles.push("no service is running".into()),
             phase => obstacles.push(format!("the server is {}", phase.name())),
         }
-        let cut_off = self.process.broker_states().into_iter().filter(|(_, is_connected)| !is_connected);
+        let cut_off = self.process.broker_states().into_iter().filter(|(_, status)| !status.is_connected);
         obstacles.extend(cut_off.map(|(name, _)| format!("`{name}` is not connected to the broker")));
         obstacles
     }

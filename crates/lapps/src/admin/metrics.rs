@@ -69,13 +69,22 @@ impl Admin {
             "Whether the service runs.",
             self.board.services().iter().map(|it| (of(&it.name), flag(it.state == State::Running))),
         );
+        let brokers = self.process.broker_states();
+        let brokers = || brokers.iter().map(|(name, status)| (of(name), status));
         scrape.add(
             "broker_connected",
-            "Whether the application is connected to the broker.",
-            self.process
-                .broker_states()
-                .into_iter()
-                .map(|(name, is_connected)| (of(&name), flag(is_connected))),
+            "Whether the application is connected to every shard of the broker.",
+            brokers().map(|(labels, it)| (labels, flag(it.has_all_shards))),
+        );
+        scrape.add(
+            "broker_backlog_bytes",
+            "What waits to be sent to the broker.",
+            brokers().map(|(labels, it)| (labels, ConstGauge::new(it.backlog_bytes as u64))),
+        );
+        scrape.add(
+            "lost_publishes",
+            "Publishes with `wait = false` that have failed.",
+            brokers().map(|(labels, it)| (labels, ConstCounter::new(it.lost_publishes))),
         );
     }
 

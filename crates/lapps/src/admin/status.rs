@@ -18,7 +18,7 @@ impl Admin {
         }
         let services = Vec::from_iter(self.board.services().iter().map(|entry| {
             let account = reading.services.get(&entry.name).copied().unwrap_or_default();
-            let broker = brokers.iter().find(|(name, _)| *name == entry.name).map(|it| it.1);
+            let broker = brokers.iter().find(|(name, _)| *name == entry.name).map(|it| it.1.has_all_shards);
             json!({
                 "name": entry.name, "kind": entry.kind, "path": entry.path, "state": entry.state.name(),
                 "instances": entry.instances, "broker": broker, "errors": account.errors,

@@ -60,7 +60,7 @@ pub struct Overrides {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_parser = parse_switch)]
     pub(super) watch: Option<bool>,
-    /// Join other nodes through Redis or Valkey: redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], or rediss:// [env: LAPPS_BROKER]
+    /// Join other nodes through Redis or Valkey: redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], rediss:// or redis+sentinel:// [env: LAPPS_BROKER]
     // Parsed later, as a refusal must not repeat the password.
     #[arg(long, value_name = "URL")]
     pub(super) broker: Option<String>,

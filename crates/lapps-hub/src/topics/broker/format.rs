@@ -4,40 +4,65 @@
 use std::sync::Arc;
 
 use lapps_doc::json;
-use redis::{FromRedisValue, Value};
+use lapps_redis::{Slot, slot_of_tag};
 
-use crate::topics::mirror::{Entry, Snapshot};
+use crate::topics::mirror::Entry;
 use crate::topics::presence::Node;
-use crate::topics::{Format, Message, Position, User};
+use crate::topics::{Format, Message, Position, TopicOptions, User};
 
 const PREFIX: &str = "lapps:1";
 
 /// Whatever is in braces decides a key's hash slot, so all of a topic is in one.
 #[derive(Clone)]
 pub struct Names {
-    application: String,
+    /// `{APP/`.
+    opening: String,
     /// Channels belong to no database, so their names have it.
     channel_prefix: String,
 }
 
+/// One step of reading a topic.
+pub struct Page {
+    pub attempt: u64,
+    pub is_first: bool,
+    pub options: TopicOptions,
+    /// Whether messages are wanted, and the position of the last one that the node has.
+    pub since: Option<Option<Position>>,
+    /// Whether users are wanted, and where their list goes on.
+    pub cursor: Option<String>,
+    /// The reply has no more than this of messages and users.
+    pub bytes_max: usize,
+}
+
+/// Goes before an entry on a sharded channel, and lets a node restore a handler's order across shards.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp {
+    pub handler: u64,
+    pub number: u64,
+    /// The handler has just used another shard.
+    pub follows: bool,
+}
+
 impl Names {
     /// The name of an application has no `/`.
-    pub fn new(application: &str, database: i64) -> Self {
-        Self {
-            application: application.into(),
-            channel_prefix: format!("{PREFIX}:{database}:{{{application}/"),
-        }
+    pub fn new(application: &str, database: u32) -> Self {
+        let opening = format!("{{{application}/");
+        Self { channel_prefix: format!("{PREFIX}:{database}:{opening}"), opening }
     }
 
-    pub fn key(&self, kind: &str, name: &str) -> String {
-        format!("{PREFIX}:{kind}:{{{}/{name}}}", self.application)
+    pub fn key<'a>(&'a self, kind: &'a str, name: &'a str) -> [&'a [u8]; 7] {
+        [PREFIX, ":", kind, ":", &self.opening, name, "}"].map(str::as_bytes)
     }
 
-    pub fn channel(&self, topic: &str) -> String {
-        format!("{}{topic}}}", self.channel_prefix)
+    pub fn channel<'a>(&'a self, topic: &'a str) -> [&'a [u8]; 3] {
+        [&self.channel_prefix, topic, "}"].map(str::as_bytes)
     }
 
-    /// That of no topic.
+    pub fn node_channel(&self, node: Node) -> String {
+        format!("{}}}{node:x}", self.channel_prefix)
+    }
+
+    /// That of no topic and no node.
     pub fn trial_channel(&self) -> String {
         format!("{}}}trial", self.channel_prefix)
     }
@@ -45,16 +70,36 @@ impl Names {
     pub fn topic_of<'a>(&self, channel: &'a [u8]) -> Option<&'a str> {
         str::from_utf8(channel).ok()?.strip_prefix(&self.channel_prefix)?.strip_suffix('}')
     }
+
+    pub fn slot(&self, name: &str) -> Slot {
+        slot_of_tag(&[&self.opening.as_bytes()[1..], name.as_bytes()])
+    }
+}
+
+impl Stamp {
+    pub fn text(stamp: Option<Self>) -> String {
+        let text = |it: Self| format!("o {:x} {} {} ", it.handler, it.number, u8::from(it.follows));
+        stamp.map(text).unwrap_or_default()
+    }
+
+    /// Takes one from the front of an entry.
+    pub fn take(entry: &mut &[u8]) -> Option<Self> {
+        let mut rest = entry.strip_prefix(b"o ")?;
+        let (handler, number) = (node(word(&mut rest)?)?, word(&mut rest)?.parse().ok()?);
+        let follows = word(&mut rest)? == "1";
+        *entry = rest;
+        Some(Self { handler, number, follows })
+    }
 }
 
 /// The part of an entry that follows its position.
-pub fn message_body(message: &Message) -> Vec<u8> {
+pub fn message_body(message: &Message) -> [&[u8]; 4] {
     let format = match message.format {
-        Format::Text => "t",
-        Format::Binary => "b",
-        Format::Json => "j",
+        Format::Text => b" t ",
+        Format::Binary => b" b ",
+        Format::Json => b" j ",
     };
-    [format!("{format} {} ", message.except.as_deref().unwrap_or("-")).as_bytes(), &message.payload].concat()
+    [format, message.except.as_deref().unwrap_or("-").as_bytes(), b" ", &message.payload]
 }
 
 pub fn presence_field(node: Node, id: &str) -> String {
@@ -97,39 +142,9 @@ pub fn entry(mut rest: &[u8]) -> Option<Entry> {
     })
 }
 
-/// Reads the reply of `load` in scripts/topic.lua. It leaves out what is damaged, which makes a gap.
-pub fn snapshot(reply: Value) -> Option<Snapshot> {
-    type Reply = (String, String, u64, Vec<Vec<u8>>, Vec<Vec<u8>>);
-    let (head, base, closes, entries, presence) = Reply::from_redis_value(reply).ok()?;
-    let message = |bytes: &Vec<u8>| -> Option<(Position, Message)> {
-        if let Entry::Message(position, message) = entry(bytes)? { Some((position, message)) } else { None }
-    };
-    let users =
-        presence.chunks_exact(2).filter_map(|it| Some((node(word(&mut &it[0][..])?)?, user(&it[1])?)));
-    let head: Position = head.parse().ok()?;
-    // A history that was fetched apart may be ahead. The channel brings those messages too.
-    let messages = entries.iter().filter_map(message).filter(|it| it.0.number <= head.number).collect();
-    Some(Snapshot { head, base: base.parse().ok()?, messages, closes, users: users.collect() })
-}
-
-/// Whether a reply of `load` has a size in place of its messages or its users.
-pub fn is_partial(reply: &Value) -> bool {
-    matches!(reply.as_sequence(), Some([_, _, _, Value::Int(_), _] | [_, _, _, _, Value::Int(_)]))
-}
-
-/// Fills such a reply from a later one. It keeps its head, as the channel has brought all that came after that.
-pub fn complete(reply: &mut Value, later: Value) {
-    if let (Value::Array(parts), Value::Array(later)) = (reply, later)
-        && let ([_, base, _, entries, users], Ok([_, later_base, _, later_entries, later_users])) =
-            (&mut parts[..], <[Value; 5]>::try_from(later))
-    {
-        if let Value::Int(_) = entries {
-            (*base, *entries) = (later_base, later_entries);
-        }
-        if let Value::Int(_) = users {
-            *users = later_users;
-        }
-    }
+/// From a field of a topic's presence, and its value.
+pub fn present_user(mut field: &[u8], value: &[u8]) -> Option<(Node, User)> {
+    Some((node(word(&mut field)?)?, user(value)?))
 }
 
 fn word<'a>(rest: &mut &'a [u8]) -> Option<&'a str> {

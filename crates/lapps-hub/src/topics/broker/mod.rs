@@ -1,153 +1,166 @@
 //! A hub's link to Redis or Valkey, which orders and stores the topics of a cluster.
 //!
-//! Workers put orders in a queue. One connection carries them in batches, and brings back what the topics' channels
-//! say. So this node's orders keep their sequence, and a reply proves that all earlier messages have arrived.
+//! Workers put requests in a queue. One task, the session, carries them to the primary of each shard and brings back
+//! what the topics' channels say. A topic's requests keep their order, and an answer proves that all its earlier
+//! messages have arrived.
 
-mod address;
-mod batch;
-mod dial;
+mod channels;
+mod commands;
 mod format;
+mod journal;
+mod lease;
+mod link;
+mod load;
+mod order;
+mod sequence;
 mod session;
+mod shards;
+mod tasks;
+mod wire;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
+pub use lapps_redis::Target as BrokerAddress;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::Notify;
 
-pub use self::address::BrokerAddress;
+pub use self::order::{Answer as BrokerAnswer, Inbox, Order, Receipt, Reply, Sender};
+use self::order::{Failure, Request};
 pub use self::session::stay_connected;
-use crate::topics::mirror::Listening;
+use self::tasks::Tasks;
+use crate::topics::TopicError;
 use crate::topics::presence::Node;
-use crate::topics::{Message, TopicError, TopicOptions, User};
-
-/// A node must claim a task again within this time, or another may take it.
-pub const LEASE_LIFETIME: Duration = Duration::from_secs(10);
 
 /// How often the keys of a topic with subscribers are kept from expiring.
 pub const RENEWAL_INTERVAL: Duration = Duration::from_secs(100);
 
 /// The broker drops a subscriber that has 32 MiB waiting.
-const MESSAGE_BYTES_MAX: usize = 16 << 20;
+pub const MESSAGE_BYTES_MAX: usize = 16 << 20;
 
-/// Past this, callers are refused. Past twice this, the connection is given up.
-const QUEUE_BYTES_MAX: usize = 64 << 20;
+/// Past this, callers are refused.
+const BACKLOG_BYTES_MAX: usize = 64 << 20;
+
+/// Past this, a publisher waits even with `wait = false`.
+const BACKLOG_BYTES_HIGH: usize = 8 << 20;
+
+/// This much is sent without waiting for the end of a worker's turn.
+const GATHERED_BYTES_MAX: usize = 32 << 10;
 
 pub struct Broker {
     address: BrokerAddress,
     pub node: Node,
     queue: Mutex<Queue>,
-    has_orders: Notify,
+    has_requests: Notify,
+    /// What the session has taken from the queue, and has yet to send.
+    unsent_bytes: AtomicUsize,
     /// Those that have had users in a mirror.
     known_nodes: Mutex<HashSet<Node>>,
+    pub tasks: Tasks,
+    /// Publishes with `wait = false` that have failed, and the last reason.
+    lost: (AtomicU64, Mutex<Option<TopicError>>),
 }
 
 #[derive(Default)]
 struct Queue {
-    orders: VecDeque<(Order, Option<Reply>)>,
+    requests: Vec<Request>,
     bytes: usize,
-    link: Link,
+    state: State,
 }
 
-#[derive(Default, PartialEq)]
-enum Link {
-    /// For the first time. Orders wait.
+#[derive(Default, Clone, PartialEq)]
+enum State {
+    /// For the first time. Requests wait.
     #[default]
     Connecting,
     Up,
-    /// Orders are refused, or dropped if the next connection makes up for them.
-    Down(String),
+    /// Some shards are away.
+    Partial(Arc<str>),
+    Down(Arc<str>),
 }
 
-pub enum Order {
-    Publish(Arc<str>, TopicOptions, Message),
-    Close(Arc<str>, TopicOptions, u16, Box<str>),
-    Listen(Listening),
-    Unlisten(Arc<str>),
-    Renew(Arc<str>, TopicOptions),
-    Join(Arc<str>, User),
-    Leave(Arc<str>, Node, Arc<str>),
-    /// Only to be answered.
-    Fence,
-    Claim(Box<str>),
-    Resign,
+/// What a hub knows of its broker.
+#[derive(Debug, Clone, Copy)]
+pub struct BrokerStatus {
+    /// To at least one shard.
+    pub is_connected: bool,
+    pub has_all_shards: bool,
+    pub backlog_bytes: usize,
+    /// Publishes with `wait = false` that have failed.
+    pub lost_publishes: u64,
 }
-
-type Reply = oneshot::Sender<Result<bool, TopicError>>;
-
-/// The broker's answer to come: true, unless it is a claim that has failed.
-pub struct Receipt(oneshot::Receiver<Result<bool, TopicError>>);
 
 impl Broker {
     pub fn new(address: &BrokerAddress) -> Self {
-        let (queue, has_orders, known_nodes) = Default::default();
-        Self { address: address.clone(), node: fastrand::u64(..), queue, has_orders, known_nodes }
+        let (queue, has_requests, unsent_bytes, known_nodes, tasks, lost) = Default::default();
+        let (address, node) = (address.clone(), fastrand::u64(..));
+        Self { address, node, queue, has_requests, unsent_bytes, known_nodes, tasks, lost }
     }
 
-    pub fn is_connected(&self) -> bool {
-        self.queue.lock().link == Link::Up
-    }
-
-    pub fn ask(&self, order: Order) -> Result<Receipt, TopicError> {
-        let mut queue = self.queue.lock();
-        let refusal = match (&queue.link, &order) {
-            (_, Order::Publish(.., message)) if message.payload.len() > MESSAGE_BYTES_MAX => {
-                "a message through the broker has 16 MiB at most".into()
-            }
-            (Link::Down(reason), _) => format!("the broker is not available: {reason}"),
-            _ if queue.bytes > QUEUE_BYTES_MAX => "64 MiB are waiting for the broker already".into(),
-            _ => {
-                let (reply, receipt) = oneshot::channel();
-                self.push(&mut queue, order, Some(reply));
-                return Ok(Receipt(receipt));
-            }
-        };
-        Err(TopicError::Broker(refusal))
-    }
-
-    /// For what keeps the broker and the mirrors equal.
-    pub fn tell(&self, order: Order) {
-        let mut queue = self.queue.lock();
-        if queue.bytes > 2 * QUEUE_BYTES_MAX {
-            queue.link = Link::Down("it does not keep up".into());
+    pub fn status(&self) -> BrokerStatus {
+        let queue = self.queue.lock();
+        BrokerStatus {
+            is_connected: matches!(queue.state, State::Up | State::Partial(_)),
+            has_all_shards: queue.state == State::Up,
+            backlog_bytes: queue.bytes + self.unsent_bytes.load(Relaxed),
+            lost_publishes: self.lost.0.load(Relaxed),
         }
-        if !matches!(queue.link, Link::Down(_)) {
-            self.push(&mut queue, order, None);
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.status().backlog_bytes > BACKLOG_BYTES_HIGH
+    }
+
+    /// It may stay in the queue until [`Self::flush`].
+    pub fn gather(&self, name: &str, order: Order, reply: Reply) -> Result<(), TopicError> {
+        let request = Request { reply, ..Request::new(name.into(), order) };
+        let mut queue = self.queue.lock();
+        if let State::Down(reason) = &queue.state {
+            return Err(Failure::Unsent(reason.clone()).into());
+        } else if queue.bytes + self.unsent_bytes.load(Relaxed) > BACKLOG_BYTES_MAX {
+            return Err(TopicError::Broker("64 MiB are waiting for the broker already".into()));
         }
+        if queue.push(request) > GATHERED_BYTES_MAX {
+            self.flush();
+        }
+        Ok(())
+    }
+
+    pub fn flush(&self) {
+        self.has_requests.notify_one();
+    }
+
+    pub fn ask(&self, name: &str, order: Order) -> Result<Receipt, TopicError> {
+        let (reply, receipt) = Reply::with_receipt();
+        self.gather(name, order, reply)?;
+        self.flush();
+        Ok(receipt)
+    }
+
+    /// For what keeps the broker and the mirrors equal. It is never refused.
+    pub fn tell(&self, name: &Arc<str>, order: Order) {
+        self.queue.lock().push(Request::new(name.clone(), order));
+        self.flush();
     }
 
     pub fn note_node(&self, node: Node) {
         self.known_nodes.lock().insert(node);
     }
 
-    fn push(&self, queue: &mut Queue, order: Order, reply: Option<Reply>) {
-        queue.bytes += order.bytes();
-        queue.orders.push_back((order, reply));
-        if queue.orders.len() == 1 {
-            self.has_orders.notify_one();
-        }
+    /// The session logs it.
+    pub fn note_lost_publish(&self, reason: TopicError) {
+        *self.lost.1.lock() = Some(reason);
+        self.lost.0.fetch_add(1, Relaxed);
     }
 }
 
-impl Order {
-    fn bytes(&self) -> usize {
-        size_of::<Self>()
-            + if let Self::Publish(topic, _, it) = self { topic.len() + it.payload.len() } else { 0 }
+impl Queue {
+    fn push(&mut self, request: Request) -> usize {
+        self.bytes += request.bytes();
+        self.requests.push(request);
+        self.bytes
     }
-}
-
-impl Receipt {
-    pub async fn wait(self) -> Result<bool, TopicError> {
-        self.0.await.unwrap_or_else(|_| Err(unanswered()))
-    }
-
-    /// Not on the side thread. Every wait for the broker has a timeout, so this ends.
-    pub fn block(self) -> Result<bool, TopicError> {
-        self.0.blocking_recv().unwrap_or_else(|_| Err(unanswered()))
-    }
-}
-
-fn unanswered() -> TopicError {
-    TopicError::Broker("the broker did not answer, so it may or may not have taken this".into())
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lapps_hub::{Message, Recall, Store, Subscription, TopicOptions};
+use lapps_hub::{Hub, Message, Recall, Sender, Store, Subscription, TopicOptions};
 use lapps_lua::app::{
     self, Answer, Body, Declaration, Declared, Description, Dial, Event, Flow, Level, Outcome, RequestParts,
     Ticket, UpstreamEvent, Work,
@@ -226,18 +226,26 @@ impl app::Publisher for Worker {
         self.call_topics(can_wait, |topics, _, to| topics.unsubscribe(to, Id::from_bits(handle), topic))
     }
 
-    fn publish(&mut self, topic: &str, options: TopicOptions, message: Message, can_wait: bool) -> Outcome {
-        self.call_topics(can_wait, |topics, caller, _| topics.publish(caller, topic, options, message))
+    fn publish(
+        &mut self,
+        topic: (&str, TopicOptions),
+        message: Message,
+        sender: Sender,
+        can_wait: bool,
+    ) -> Outcome {
+        self.call_topics(can_wait, |topics, caller, _| {
+            topics.publish(caller, topic, message, (sender, can_wait))
+        })
     }
 
     fn disconnect(
         &mut self,
-        topic: &str,
-        options: TopicOptions,
+        topic: (&str, TopicOptions),
         close: (u16, &str),
+        sender: Sender,
         can_wait: bool,
     ) -> Outcome {
-        self.call_topics(can_wait, |topics, caller, _| topics.disconnect(caller, topic, options, close))
+        self.call_topics(can_wait, |topics, caller, _| topics.disconnect(caller, topic, close, sender))
     }
 
     fn history(&mut self, topic: &str, options: TopicOptions, recall: Recall) -> Outcome {
@@ -272,8 +280,8 @@ impl app::Publisher for Worker {
         self.topics.wait_in_crowd(caller, topic, is_share_used)
     }
 
-    fn claim(&mut self, task: &str) -> Outcome {
-        self.call_topics(true, |topics, caller, _| topics.claim(caller, task))
+    fn hub(&self) -> &Arc<Hub> {
+        &self.namespace.hub
     }
 }
 

@@ -479,6 +479,7 @@ impl Worker {
     }
 
     fn end_turn(&mut self) -> Option<Step> {
+        self.topics.flush();
         while let Some(order) = self.orders.pop_front() {
             self.follow(order);
         }

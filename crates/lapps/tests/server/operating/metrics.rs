@@ -187,8 +187,8 @@ fn the_page_lists_every_metric(io: Io) {
     let (text, page) = (admin.get("/metrics").1, include_str!("../../../../../docs/metrics.md"));
     let mut served =
         BTreeSet::from_iter(text.lines().filter_map(|it| it.strip_prefix("# TYPE ")?.split(' ').next()));
-    // It has no series without a broker.
-    served.insert("lapps_broker_connected");
+    // They have no series without a broker.
+    served.extend(["lapps_broker_connected", "lapps_broker_backlog_bytes", "lapps_lost_publishes_total"]);
     let cells = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     assert_eq!(BTreeSet::from_iter(cells.filter(|name| name.starts_with("lapps_"))), served);
 }

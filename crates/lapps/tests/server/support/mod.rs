@@ -1,5 +1,6 @@
 //! What the tests share: temporary installations, running servers, and clients.
 
+mod brokers;
 mod client;
 pub mod deflate;
 mod documents;
@@ -20,6 +21,7 @@ use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use brokers::*;
 pub use client::Client;
 pub use documents::cbor;
 pub use frame::{BINARY, CLOSE, CONTINUATION, Frame, PING, PONG, TEXT};

@@ -21,17 +21,33 @@ impl Redis {
         Self::start_program("redis-server", arguments)
     }
 
-    /// `PORT` among the arguments stands for its port.
+    /// `HOST` and `PORT` among the arguments stand for its own.
     pub fn start_program(program: &'static str, arguments: &[&str]) -> Self {
-        let address = private_address(1);
-        let usual =
-            ["--bind", &address.ip().to_string(), "--port", "PORT", "--save", "", "--protected-mode", "no"];
-        let arguments =
-            usual.iter().chain(arguments).map(|it| it.replace("PORT", &address.port().to_string()));
-        let (arguments, folder) = (arguments.collect(), TempDir::new().unwrap());
+        Self::launch(program, None, &[&["--save", ""], arguments].concat())
+    }
+
+    pub fn start_sentinel(settings: &str, arguments: &[&str]) -> Self {
+        Self::launch("redis-server", Some(settings), arguments)
+    }
+
+    fn launch(program: &'static str, sentinel_settings: Option<&str>, arguments: &[&str]) -> Self {
+        let (address, folder) = (private_address(1), TempDir::new().unwrap());
+        let own = |text: &str| {
+            text.replace("PORT", &address.port().to_string()).replace("HOST", &address.ip().to_string())
+        };
+        let mut usual = vec!["--bind", "HOST", "--port", "PORT", "--protected-mode", "no"];
+        if let Some(settings) = sentinel_settings {
+            std::fs::write(folder.path().join("sentinel.conf"), own(settings)).unwrap();
+            usual.splice(..0, ["sentinel.conf", "--sentinel"]);
+        }
+        let arguments = usual.iter().chain(arguments).map(|it| own(it)).collect();
         let mut redis = Self { address, program, arguments, process: None, folder };
         redis.restart();
         redis
+    }
+
+    pub fn host_and_port(&self) -> [String; 2] {
+        [self.address.ip().to_string(), self.address.port().to_string()]
     }
 
     pub fn url(&self) -> String {
@@ -51,7 +67,11 @@ impl Redis {
         self.kill();
         let process =
             Process::spawn(Command::new(self.program).args(&self.arguments).current_dir(&self.folder));
-        process.wait_for_stdout("Ready to accept connections");
+        process.wait_for_stdout(if self.has("--sentinel") {
+            "+monitor"
+        } else {
+            "Ready to accept connections"
+        });
         self.process = Some(process);
     }
 
@@ -59,6 +79,11 @@ impl Redis {
     pub fn call(&self, command: &[&str]) -> String {
         let mut cli = Command::new("redis-cli");
         cli.args(["-h", &self.address.ip().to_string(), "-p", &self.address.port().to_string()]);
+        cli.args(self.has("--tls-replication").then_some(["--tls", "--insecure"]).into_iter().flatten());
         Process::finish(cli.args(command), 0).stdout().trim_end().into()
+    }
+
+    fn has(&self, argument: &str) -> bool {
+        self.arguments.iter().any(|it| it == argument)
     }
 }

@@ -10,6 +10,9 @@ on_both_reactors!(
     a_long_list_of_users_is_loaded_whole,
     applications_and_databases_are_apart,
     the_broker_may_want_tls_and_a_password,
+    urls_are_taken_as_redis_cli_takes_them,
+    what_is_no_broker_is_named,
+    a_broker_without_a_name_is_a_warning,
     the_documented_user_has_enough_rights,
     format_1_is_read_and_written,
     format_1_of_nodes_presence_and_disconnects,
@@ -19,30 +22,33 @@ on_both_reactors!(
 fn nodes_share_order_history_presence_and_disconnects(io: Io) {
     for program in ["redis-server", "valkey-server"] {
         case(program);
-        let redis = Redis::start_program(program, &[]);
-        let nodes = [(); 3].map(|()| node(io, &redis.url()));
-        assert_one_order(&nodes.each_ref());
-
-        let [mut ann, mut bob, mut tab] =
-            [(0, "ann"), (1, "bob"), (2, "bob")].map(|(at, id)| Rpc::to(&nodes[at], id));
-        ann.subscribe("kept:a");
-        bob.publish("kept:a", 1..=5);
-        let position = ann.expect(1..=2);
-        tab.call("_subscribe", json!(["kept:a", {"since": position}])).unwrap();
-        bob.publish("kept:a", 6..=6);
-        assert_eq!(tab.expect(3..=6), ann.expect(3..=6));
-        assert_eq!(bob.run("return #app.history('kept:a')"), 6);
-
-        [&mut bob, &mut tab].into_iter().for_each(|user| drop(user.subscribe("room:a")));
-        wait_until("bob to be seen", || ann.present("room:a") == ["bob"]);
-        assert_eq!(ann.subscribe("room:a")["presence"].as_array().unwrap().len(), 2);
-        bob.call("_unsubscribe", json!(["room:a"])).unwrap();
-        bob.run("app.disconnect('kept:a', 4002, 'banned')");
-        for mut user in [ann, tab] {
-            while user.client.receive() != Frame::close(4002, "banned") {}
-        }
-        wait_until("the room to empty", || bob.present("room:a").is_empty());
+        assert_all_is_shared(io, &Redis::start_program(program, &[]).url());
     }
+}
+
+pub fn assert_all_is_shared(io: Io, broker: &str) {
+    let nodes = [(); 3].map(|()| node(io, broker));
+    assert_one_order(&nodes.each_ref());
+
+    let [mut ann, mut bob, mut tab] =
+        [(0, "ann"), (1, "bob"), (2, "bob")].map(|(at, id)| Rpc::to(&nodes[at], id));
+    ann.subscribe("kept:a");
+    bob.publish("kept:a", 1..=5);
+    let position = ann.expect(1..=2);
+    tab.call("_subscribe", json!(["kept:a", {"since": position}])).unwrap();
+    bob.publish("kept:a", 6..=6);
+    assert_eq!(tab.expect(3..=6), ann.expect(3..=6));
+    assert_eq!(bob.run("return #app.history('kept:a')"), 6);
+
+    [&mut bob, &mut tab].into_iter().for_each(|user| drop(user.subscribe("room:a")));
+    wait_until("bob to be seen", || ann.present("room:a") == ["bob"]);
+    assert_eq!(ann.subscribe("room:a")["presence"].as_array().unwrap().len(), 2);
+    bob.call("_unsubscribe", json!(["room:a"])).unwrap();
+    bob.run("app.disconnect('kept:a', 4002, 'banned')");
+    for mut user in [ann, tab] {
+        while user.client.receive() != Frame::close(4002, "banned") {}
+    }
+    wait_until("the room to empty", || bob.present("room:a").is_empty());
 }
 
 fn a_node_hears_only_its_own_topics(io: Io) {
@@ -51,12 +57,12 @@ fn a_node_hears_only_its_own_topics(io: Io) {
     let mut ann = Rpc::to(&server, "ann");
     ann.subscribe("room:a");
     ann.run("app.publish('kept:b', 'x') app.history('kept:b') app.presence('room:c')");
-    wait_until("one channel", || redis.call(&["PUBSUB", "CHANNELS"]) == "lapps:1:0:{site/room:a}");
+    wait_until("one channel", || redis.call(&["PUBSUB", "CHANNELS", "*}"]) == "lapps:1:0:{site/room:a}");
     for key in redis.call(&["KEYS", "*"]).lines() {
         assert!(key.starts_with("lapps:1:") && redis.call(&["PTTL", key]) != "-1", "{key}");
     }
     drop(ann);
-    wait_until("no channel", || redis.call(&["PUBSUB", "CHANNELS"]).is_empty());
+    wait_until("no channel", || redis.call(&["PUBSUB", "CHANNELS", "*}"]).is_empty());
 }
 
 fn a_long_list_of_users_is_loaded_whole(io: Io) {
@@ -94,14 +100,15 @@ fn the_broker_may_want_tls_and_a_password(io: Io) {
     let _redis = Redis::start(
         &[&tls[..], &["--bind", "127.0.0.1", "--port", "0", "--requirepass", "se/cret"]].concat(),
     );
+    let (own, foreign) = (|name| identity.path(name), Identity::new(EC_KEY));
     for (password, root, outcome) in [
-        ("se%2Fcret", "root.pem", "has joined"),
-        ("mistaken", "root.pem", "is without its broker"),
-        ("se%2Fcret", "leaf.pem", "certificate"),
+        ("se%2Fcret", own("root.pem"), "has joined"),
+        ("mistaken", own("root.pem"), "is without its broker"),
+        ("se%2Fcret", own("leaf.pem"), "has joined"),
+        ("se%2Fcret", foreign.path("root.pem"), "sslrootcert"),
     ] {
         let url = format!("rediss://:{password}@localhost:{port}");
-        let mut server =
-            home(io).start_with(|it| it.env("LAPPS_BROKER", url).env("SSL_CERT_FILE", identity.path(root)));
+        let mut server = home(io).start_with(|it| it.env("LAPPS_BROKER", url).env("SSL_CERT_FILE", root));
         server.wait_for_stderr(outcome);
         let published = Rpc::to(&server, "ann").call("run", json!(["app.publish('a', 'x')"]));
         assert_eq!(published.is_ok(), outcome == "has joined");
@@ -114,14 +121,47 @@ fn the_broker_may_want_tls_and_a_password(io: Io) {
     assert!(refusal.contains("redis://") && !refusal.contains("secret"), "{refusal}");
 }
 
+fn urls_are_taken_as_redis_cli_takes_them(io: Io) {
+    let folder = tempfile::TempDir::new().unwrap();
+    let arguments = self_signed(folder.path());
+    let redis =
+        Redis::start(&Vec::from_iter(arguments.iter().map(String::as_str).chain(["--requirepass", "a/b"])));
+    let root = format!("sslrootcert={}", folder.path().join("cert.pem").display());
+    for (login, query, outcome) in [
+        ("a%2Fb@", "sslmode=no-verify", "has joined"),
+        ("default:a/b@", &format!("sslmode=verify-ca&{root}"), "has joined"),
+        ("a%2Fb@", "sslmode=no-verify&family=4", "are ignored: `family`"),
+        ("a%2Fb@", &root, "sslmode=verify-ca"),
+        ("a%2Fb@", "", "sslmode=no-verify"),
+        ("", "sslmode=no-verify", "it wants a password"),
+    ] {
+        case((login, query));
+        let url = format!("rediss://{login}{}?{query}", redis.address);
+        home(io).start_with(|it| it.env("LAPPS_BROKER", url)).wait_for_stderr(outcome);
+    }
+}
+
+fn what_is_no_broker_is_named(io: Io) {
+    let (old, web) = (Redis::start_program("redis-server-6.2", &[]), home(io).start());
+    for (url, words) in [
+        (old.url(), "and a broker must be Redis 7 or later, or Valkey"),
+        (format!("redis://{}", web.addresses(1)[0]), "is not Redis or Valkey; check the port"),
+    ] {
+        home(io).start_with(|it| it.args(["--broker", &url])).wait_for_stderr(words);
+    }
+}
+
+fn a_broker_without_a_name_is_a_warning(io: Io) {
+    let redis = Redis::start(&[]);
+    assert_mentions(&node(io, &redis.url()).stderr(), &["no name", "`site`", "--name"]);
+    assert!(!join(home_with(io, json!({"name": "site"})), &redis.url()).stderr().contains("no name"));
+}
+
 fn the_documented_user_has_enough_rights(io: Io) {
-    let page = include_str!("../../../../../docs/cluster.md");
-    let rule = page.split("```").find_map(|block| block.strip_prefix("text\nACL SETUSER")).unwrap();
     for program in ["redis-server", "valkey-server"] {
         case(program);
         let redis = Redis::start_program(program, &[]);
-        let words = Vec::from_iter(["ACL", "SETUSER"].into_iter().chain(rule.split_whitespace()));
-        assert_eq!(redis.call(&words), "OK");
+        assert_eq!(redis.call(&documented_user()), "OK");
         let url = format!("redis://lapps:PASSWORD@{}/2", redis.address);
         let source = format!("{} app.task('one', function() print('leading') end)", include_str!("app.lua"));
         let mut server = join(Installation::empty(io).application(&source), &url);

@@ -65,7 +65,8 @@ fn sends_publishes_and_closes_keep_their_order(io: Io) {
 
 fn a_slow_reader_of_latest_gets_the_newest(io: Io) {
     const COUNT: u64 = 3000;
-    let server = home_with(io, json!({"max_buffered": MIB})).start();
+    // A second worker might still be delivering when the reader has begun to read.
+    let server = home_with(io, json!({"max_buffered": MIB, "workers": {"workers": 1}})).start();
     let (mut slow, mut feed) = (Rpc::to(&server, "ann"), Rpc::to(&server, "feed"));
     let topics = ["quote:a", "quote:b"];
     topics.iter().for_each(|topic| drop(slow.subscribe(topic)));

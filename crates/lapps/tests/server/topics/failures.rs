@@ -6,16 +6,13 @@ on_both_reactors!(
     a_killed_node_loses_its_users_and_its_clients_resume_elsewhere,
     a_node_that_was_cut_off_catches_up_or_closes,
     a_restarted_broker_leaves_no_silent_gap,
+    a_lost_message_that_nobody_had_is_a_gap,
     a_broker_that_hangs_delays_only_those_who_need_it,
-    a_node_catches_up_on_more_than_may_wait_for_it,
+    a_full_redis_8_refuses_only_new_subscriptions,
     a_full_broker_refuses_only_messages,
     lost_scripts_and_a_demotion_cost_one_refusal,
     a_user_leaves_although_the_list_was_evicted,
 );
-
-fn wait_for_joins(server: &Server, count: usize) {
-    wait_until("the node to join again", || server.stderr().matches("has joined").count() == count);
-}
 
 fn a_killed_node_loses_its_users_and_its_clients_resume_elsewhere(io: Io) {
     let redis = Redis::start(&[]);
@@ -98,6 +95,26 @@ fn a_restarted_broker_leaves_no_silent_gap(io: Io) {
     }
 }
 
+/// The subscriber's node sleeps through it all, and so finds the topic just as it had left it.
+fn a_lost_message_that_nobody_had_is_a_gap(io: Io) {
+    let mut redis = Redis::start(&["--user", "far", "on", ">word", "~*", "&*", "+@all"]);
+    let (near, mut far) = (node(io, &redis.url()), node(io, &format!("redis://far:word@{}", redis.address)));
+    let (mut feed, mut ann) = (Rpc::to(&near, "feed"), Rpc::to(&far, "ann"));
+    ann.subscribe("kept:a");
+    feed.publish("kept:a", 1..=2);
+    let position = ann.expect(1..=2);
+    redis.call(&["SAVE"]);
+    far.signal(Signal::STOP);
+    redis.call(&["CLIENT", "KILL", "USER", "far"]);
+    feed.publish("kept:a", 3..=3);
+    redis.restart();
+    far.signal(Signal::CONT);
+    ann.client.expect_close(1013);
+    wait_for_joins(&near, 2);
+    assert_eq!(feed.run("return #app.history('kept:a')"), 2);
+    assert_eq!(Rpc::to(&far, "ann").call("_subscribe", json!(["kept:a", {"since": position}])), Err(410));
+}
+
 fn a_broker_that_hangs_delays_only_those_who_need_it(io: Io) {
     let mut redis = Redis::start(&[]);
     let server = node(io, &redis.url());
@@ -112,31 +129,6 @@ fn a_broker_that_hangs_delays_only_those_who_need_it(io: Io) {
     wait_for_joins(&server, 2);
     ann.publish("kept:a", 1..=1);
     ann.expect(1..=1);
-}
-
-fn a_node_catches_up_on_more_than_may_wait_for_it(io: Io) {
-    let redis = Redis::start(&["--client-output-buffer-limit", "pubsub", "2mb", "0", "0"]);
-    redis.call(&["ACL", "SETUSER", "far", "on", ">word", "~lapps:*", "&lapps:*", "+@all"]);
-    let (near, far) = (node(io, &redis.url()), node(io, &format!("redis://far:word@{}", redis.address)));
-    let topics = Vec::from_iter((0..8).map(|n| format!("kept:{n}")));
-    let mut feed = Rpc::to(&near, "feed");
-    let mut clients = Vec::from_iter(topics.iter().map(|topic| {
-        feed.run(&format!("app.publish('{topic}', ('x'):rep(600000))"));
-        let mut client = Rpc::to(&far, "ann");
-        client.subscribe(topic);
-        client
-    }));
-    redis.call(&["ACL", "SETUSER", "far", "off"]);
-    redis.call(&["CLIENT", "KILL", "USER", "far"]);
-    topics.iter().for_each(|topic| feed.publish(topic, 1..=2));
-    redis.call(&["ACL", "SETUSER", "far", "on"]);
-    // These race with the snapshots.
-    topics.iter().for_each(|topic| feed.publish(topic, 3..=50));
-    for client in &mut clients {
-        client.expect(1..=50);
-        client.expect_silence();
-    }
-    wait_for_joins(&far, 2);
 }
 
 fn a_full_broker_refuses_only_messages(io: Io) {
@@ -155,6 +147,25 @@ fn a_full_broker_refuses_only_messages(io: Io) {
         bob.expect(1..=1);
         assert!(nodes.iter().all(|node| !node.stderr().contains("is without its broker")));
     }
+}
+
+fn a_full_redis_8_refuses_only_new_subscriptions(io: Io) {
+    let redis = Redis::start_program("redis-server-8.8", &["--maxmemory-policy", "noeviction"]);
+    let server = node(io, &redis.url());
+    let mut ann = Rpc::to(&server, "ann");
+    ann.subscribe("kept:a");
+    redis.call(&["CONFIG", "SET", "maxmemory", "1"]);
+    assert_eq!(ann.call("_subscribe", json!(["kept:new"])), Err(503));
+    server.wait_for_stderr("does not hear the topic \"kept:new\"");
+    let late = node(io, &redis.url());
+    assert!(!server.stderr().contains("is without its broker"));
+
+    redis.call(&["CLIENT", "KILL", "TYPE", "pubsub"]);
+    wait_for_joins(&server, 2);
+    redis.call(&["CONFIG", "SET", "maxmemory", "0"]);
+    Rpc::to(&late, "feed").publish("kept:a", 1..=2);
+    ann.expect(1..=2);
+    ann.subscribe("kept:new");
 }
 
 fn lost_scripts_and_a_demotion_cost_one_refusal(io: Io) {

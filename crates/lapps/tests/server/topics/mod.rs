@@ -2,11 +2,15 @@
 
 mod cluster;
 mod delivery;
+mod detached;
 mod failures;
 mod history;
 mod methods;
 mod presence;
+mod rejoining;
+mod shards;
 mod tasks;
+mod traffic;
 
 use crate::support::*;
 
@@ -26,6 +30,17 @@ fn join(home: Installation, broker: &str) -> Server {
     let server = home.start_with(|command| command.args(["--broker", broker]));
     server.wait_for_stderr("has joined the cluster");
     server
+}
+
+fn wait_for_joins(server: &Server, count: usize) {
+    wait_until("the node to join again", || server.stderr().matches("has joined").count() >= count);
+}
+
+/// The command of the docs that makes a Redis user.
+fn documented_user() -> Vec<&'static str> {
+    let page = include_str!("../../../../../docs/cluster.md");
+    let rule = page.split("```").find_map(|block| block.strip_prefix("text\nACL SETUSER")).unwrap();
+    ["ACL", "SETUSER"].into_iter().chain(rule.split_whitespace()).collect()
 }
 
 /// Runs a test on a server that is alone, and on one that has a broker.
@@ -50,14 +65,32 @@ impl Rpc {
 
     #[track_caller]
     fn call(&mut self, method: &str, params: Value) -> Result<Value, i64> {
+        self.try_call(method, params).expect("an answer, and no close")
+    }
+
+    /// `None` if the server closes with 1013 first.
+    #[track_caller]
+    fn try_call(&mut self, method: &str, params: Value) -> Option<Result<Value, i64>> {
         self.client.send(&cbor(&json!({"lapps": 1, "method": method, "params": params})));
         loop {
-            match self.client.receive_document() {
+            match self.receive_unless_closed()? {
                 news if news["cid"] != 0 => self.news.push_back(news),
-                response if response["status"] == 1 => return Ok(response["result"][0].clone()),
-                response => return Err(response["error"]["code"].as_i64().unwrap()),
+                response if response["status"] == 1 => return Some(Ok(response["result"][0].clone())),
+                response => return Some(Err(response["error"]["code"].as_i64().unwrap())),
             }
         }
+    }
+
+    #[track_caller]
+    fn next_unless_closed(&mut self) -> Option<Value> {
+        self.news.pop_front().or_else(|| self.receive_unless_closed())
+    }
+
+    #[track_caller]
+    fn receive_unless_closed(&mut self) -> Option<Value> {
+        let frame = self.client.receive();
+        (frame != Frame::close(1013, "messages were missed"))
+            .then(|| ciborium::from_reader(&frame.payload[..]).unwrap())
     }
 
     #[track_caller]

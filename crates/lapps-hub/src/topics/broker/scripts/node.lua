@@ -1,21 +1,49 @@
 -- Runs at the broker: which nodes live, and which of them runs a task. Only the broker's clock counts.
-local key, operation, node, lifetime_ms = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
-local call = redis.call
+local operation, call = ARGV[1], redis.call
 
-if operation == "beat" then
-  local time = call("TIME")
-  local now_ms = time[1] * 1000 + math.floor(time[2] / 1000)
-  call("ZREMRANGEBYSCORE", key, "-inf", now_ms)
-  local is_new = call("ZADD", key, now_ms + lifetime_ms, node)
-  call("PEXPIRE", key, lifetime_ms)
-  return { is_new, call("ZRANGE", key, 0, -1) }
-elseif operation == "resign" then
-  call("ZREM", key, node)
-elseif (call("GET", key) or node) ~= node then
-  return 0
-elseif operation == "claim" then
-  call("SET", key, node, "PX", lifetime_ms)
-else
-  call("DEL", key)
+if operation == "claim" or operation == "release" then
+  local key, record, replaceable = KEYS[1], ARGV[2], ARGV[3]
+  local found = call("GET", key) or record
+  if found ~= record and found ~= replaceable then
+    return found
+  elseif operation == "claim" then
+    call("SET", key, record, "PX", TASK_RECORD_MS)
+  else
+    call("DEL", key)
+  end
+  return record
 end
-return 1
+
+local nodes_key, epochs_key, node = KEYS[1], KEYS[2], ARGV[2]
+if operation ~= "beat" then
+  if operation == "resign" or call("PUBSUB", NUMSUB, ARGV[3])[2] == 0 then
+    call("ZREM", nodes_key, node)
+    call("HDEL", epochs_key, node)
+  end
+  return 1
+end
+
+local time = call("TIME")
+local now_ms = time[1] * 1000 + math.floor(time[2] / 1000)
+call("ZREMRANGEBYSCORE", nodes_key, "-inf", now_ms)
+if call("ZADD", nodes_key, now_ms + LEASE_MS, node) == 1 or call("HEXISTS", epochs_key, node) == 0 then
+  -- Counted from the time, so that epochs still rise after the broker has lost its data.
+  local epoch = string.format("%d", math.max((call("HGET", epochs_key, "last") or 0) + 1, time[1] * 1e6 + time[2]))
+  call("HSET", epochs_key, "last", epoch, node, epoch .. " " .. ARGV[3])
+end
+call("PEXPIRE", nodes_key, NODES_MS)
+call("PEXPIRE", epochs_key, NODES_MS)
+
+local records, fields, live = {}, call("HGETALL", epochs_key), {}
+for i = 1, #fields, 2 do
+  records[fields[i]] = fields[i + 1]
+end
+for i, each in ipairs(call("ZRANGE", nodes_key, 0, -1)) do
+  live[i], records[each] = each .. " " .. (records[each] or ""), nil
+end
+for i = 1, #fields, 2 do
+  if records[fields[i]] and fields[i] ~= "last" then
+    call("HDEL", epochs_key, fields[i])
+  end
+end
+return live

@@ -2,7 +2,13 @@
 
 use super::*;
 
-on_both_reactors!(replies_and_errors, nothing_poisons_the_pool, logins_and_tls);
+on_both_reactors!(
+    replies_and_errors,
+    nothing_poisons_the_pool,
+    logins_and_tls,
+    a_cluster_is_one_database,
+    sentinels_name_the_primary
+);
 
 const SOURCE: &str = "url = os.getenv('URL') redis = app.redis(url, { pool_size = 1 }) \
                       function call(...) return redis:call(...) end ";
@@ -32,7 +38,7 @@ fn replies_and_errors(io: Io) {
         ("redis:call('SET', 'a', {})", "argument 3 must be a string or a number"),
         ("redis:call('multi')", "use EVAL"),
         ("redis:call('SUBSCRIBE', 'a')", "calls share a pool"),
-        ("app.redis('redis://user:1?secret@localhost')", "the URL must be like"),
+        ("app.redis('redis://user:secret')", "host or port"),
         ("app.redis('localhost')", "the URL must be like"),
     ] {
         assert_mentions(&server.misuse(statement), &[complaint]);
@@ -96,10 +102,50 @@ fn logins_and_tls(io: Io) {
     server.dial().ask(post("/", format!("redis://ann@{ip}:{port}"))).is(500);
     server.dial().ask(post("/", format!("redis://ann:hunter2@{ip}:{port}"))).is(500);
     server.wait_for_stderr("WRONGPASS");
-    server.dial().ask(post("/", format!("redis://ann:hunter2/@{ip}:{port}"))).is(500);
+    assert_mentions(
+        &server.dial().ask(post("/", format!("redis://ann:hunter2/@{ip}:{port}"))).text(),
+        &["user=ann"],
+    );
     assert_keeps_secret(&mut server, "hunter2");
 
     let distrustful = serve(io, source);
     distrustful.dial().ask(post("/", &url)).is(500);
-    distrustful.wait_for_stderr("UnknownIssuer");
+    distrustful.wait_for_stderr("sslmode=no-verify");
+}
+
+fn a_cluster_is_one_database(io: Io) {
+    let mut shards = Shards::start("redis-server", true);
+    let server = start(io, json!({}), SOURCE, &[("URL", &shards.url())]);
+    server.evaluate(
+        r#"digest = call("SCRIPT", "LOAD", "return redis.call('INCR', KEYS[1])")
+        for n = 1, 100 do same(call("EVALSHA", digest, 1, "k" .. n), 1) same(call("GET", "k" .. n), "1") end
+        same(call("DBSIZE"), 100) same(#call("KEYS", "k*"), 100)
+        local cursor, count = "0", 0
+        repeat
+          local reply = call("SCAN", cursor, "COUNT", 7)
+          cursor, count = reply[1], count + #reply[2]
+        until cursor == "0"
+        same(count, 100)
+        call("RPUSH", "jobs", "a") same(call("BLPOP", "jobs", 1), { "jobs", "a" })
+        raises("CROSSSLOT", call, "MGET", "k1", "k2")"#,
+    );
+    let (from, mut counting) = (shards.place("n"), server.dial());
+    counting.write(post(
+        "/eval",
+        "for n = 1, 500 do same(call('INCR', '{site/n}'), n) app.sleep(0.001) end return 'all'",
+    ));
+    shards.move_slot(shards.slot("n"), from, (from + 1) % 3);
+    counting.reply().says("all");
+
+    shards.0[0].kill();
+    server.evaluate("for n = 1, 100 do while not pcall(call, 'SET', 'k' .. n, 2) do app.sleep(0.1) end end");
+}
+
+fn sentinels_name_the_primary(io: Io) {
+    let mut watched = Watched::start(&[]);
+    let server = start(io, json!({}), SOURCE, &[("URL", &watched.url())]);
+    server.evaluate("call('SET', 'a', 'first')");
+    watched.servers[0].kill();
+    server.evaluate("while not pcall(call, 'SET', 'a', 'second') do app.sleep(0.1) end");
+    assert_eq!(watched.servers[1].call(&["-n", "2", "GET", "a"]), "second");
 }

@@ -1,0 +1,196 @@
+//! Writes requests as commands. All the keys and channels of one command are in one slot.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use lapps_redis::Command;
+
+use super::RENEWAL_INTERVAL;
+use super::format::{self, Names, Stamp};
+use super::lease::{self, LEASE_LIFETIME, NODES_LIFETIME};
+use super::order::{Order, Request};
+use super::tasks::RECORD_LIFETIME;
+use crate::topics::TopicOptions;
+use crate::topics::history::HISTORY_BYTES_MAX;
+use crate::topics::presence::Node;
+
+/// For how long the position of a topic without history is kept, so that a client may come back to it.
+const POSITION_LIFETIME: Duration = Duration::from_secs(60);
+
+/// A busy topic's keys are renewed this often, or sixteen times in their lifetime.
+const PERIOD_MAX: Duration = Duration::from_secs(1);
+
+/// How a node speaks to its broker.
+#[derive(Clone)]
+pub struct Dialect {
+    pub names: Names,
+    /// Its channels are those of SPUBLISH, which stay on one shard.
+    pub is_sharded: bool,
+    pub node: Node,
+    /// Sets this node's periods apart from those of others, whose clocks may differ.
+    periods: (RandomState, Instant),
+}
+
+/// Those of [`Dialect::scripts`].
+pub type Digests = [String; 3];
+
+impl Dialect {
+    pub fn new(names: Names, is_sharded: bool, node: Node) -> Self {
+        Self { names, is_sharded, node, periods: (RandomState::new(), Instant::now()) }
+    }
+
+    /// A broker that is out of memory refuses only the first.
+    pub fn scripts(&self) -> [String; 3] {
+        let (publish, count) =
+            if self.is_sharded { ("SPUBLISH", "SHARDNUMSUB") } else { ("PUBLISH", "NUMSUB") };
+        let [heard, lease, nodes, record] =
+            [3 * RENEWAL_INTERVAL, LEASE_LIFETIME, NODES_LIFETIME, RECORD_LIFETIME].map(|it| it.as_millis());
+        let constants = format!(
+            "local PUBLISH, NUMSUB, HISTORY_BYTES_MAX, HEARD_MS, LEASE_MS, NODES_MS, TASK_RECORD_MS = \
+             '{publish}', '{count}', {HISTORY_BYTES_MAX}, {heard}, {lease}, {nodes}, {record}"
+        );
+        [
+            ("", include_str!("scripts/publish.lua")),
+            (" flags=allow-oom", include_str!("scripts/topic.lua")),
+            (" flags=allow-oom", include_str!("scripts/node.lua")),
+        ]
+        .map(|(flags, text)| format!("#!lua{flags}\n{constants} {text}"))
+    }
+
+    pub fn subscribe_command(&self) -> &'static str {
+        if self.is_sharded { "SSUBSCRIBE" } else { "SUBSCRIBE" }
+    }
+
+    /// Several requests are messages to one topic. Returns how large the reply may be, beyond the command itself.
+    pub fn write(
+        &self,
+        digests: &Digests,
+        requests: &[Request],
+        now: Instant,
+        output: &mut Vec<u8>,
+    ) -> usize {
+        let [request @ Request { name, order, .. }, ..] = requests else { return 0 };
+        let (names, unset) = (&self.names, TopicOptions::default());
+        let on_topic = |output, operation, options, words| {
+            self.on_topic(digests, output, (operation, name, options), words)
+        };
+        let on_node = |output, operation, node: Node, word: &str| {
+            let mut command = script(output, &digests[2], 2, 3);
+            command.joined(&names.key("nodes", "")).joined(&names.key("epochs", ""));
+            command.word(operation).word(format!("{node:x}")).word(word);
+        };
+        let on_task = |output, operation, record: &str, replaceable: &str| {
+            let mut command = script(output, &digests[2], 1, 3);
+            command.joined(&names.key("lease", name)).word(operation).word(record).word(replaceable);
+        };
+        match order {
+            Order::Publish(options, ..) => self.publish(&digests[0], requests, *options, now, output),
+            Order::Close(options, code, reason, _) => {
+                let mut command = on_topic(output, "close", *options, 2);
+                command.word(Stamp::text(request.stamp)).word(format!("{code} {reason}"));
+            }
+            Order::Renew(options) => _ = on_topic(output, "renew", *options, 0),
+            Order::Join(user) => {
+                let mut command = on_topic(output, "join", unset, 2);
+                command.word(format::presence_field(self.node, &user.id)).word(format::user_json(user));
+            }
+            Order::Leave(node, id, is_told) => {
+                let mut command = on_topic(output, "leave", unset, 2);
+                command.word(format::presence_field(*node, id)).number((*is_told).into());
+            }
+            Order::Load(page) => {
+                let since =
+                    page.since.map_or("done".into(), |it| it.map(|it| it.to_string()).unwrap_or_default());
+                let mut command = on_topic(output, "load", page.options, 3);
+                command
+                    .word(since)
+                    .word(page.cursor.as_deref().unwrap_or("done"))
+                    .number(page.bytes_max as u64);
+                return page.bytes_max;
+            }
+            Order::Audit(options, position, is_suspect) => {
+                on_topic(output, "audit", *options, 2)
+                    .word(position.to_string())
+                    .number((*is_suspect).into());
+            }
+            Order::Subscribe(_) => {
+                Command::new(output, 2).word(self.subscribe_command()).joined(&names.channel(name));
+            }
+            Order::Attend => {
+                Command::new(output, 2).word(self.subscribe_command()).word(names.node_channel(self.node));
+            }
+            // The confirmation looks like the notice that a slot has moved, so the PING stands in for it.
+            Order::Unsubscribe => {
+                let command = if self.is_sharded { "SUNSUBSCRIBE" } else { "UNSUBSCRIBE" };
+                Command::new(output, 2).word(command).joined(&names.channel(name));
+                Command::new(output, 1).word("PING");
+            }
+            Order::Beat => on_node(output, "beat", self.node, &lease::own_process()),
+            Order::Evict(node) => on_node(output, "evict", *node, &names.node_channel(*node)),
+            Order::Resign => on_node(output, "resign", self.node, ""),
+            Order::Claim(record, replaceable) => on_task(output, "claim", record, replaceable),
+            Order::Release(record) => on_task(output, "release", record, ""),
+            Order::Fence | Order::Barrier(_) | Order::Ping | Order::Listen | Order::Unlisten => {
+                Command::new(output, 1).word("PING");
+            }
+        }
+        0
+    }
+
+    fn publish(
+        &self,
+        digest: &str,
+        requests: &[Request],
+        options: TopicOptions,
+        now: Instant,
+        output: &mut Vec<u8>,
+    ) {
+        let (names, topic, (idle_ms, period_ms)) = (&self.names, &requests[0].name, lifetime(options));
+        let periods = now.saturating_duration_since(self.periods.1).as_millis() as u64 / period_ms;
+        let mut command = script(output, digest, 2, 6 + requests.len());
+        command.joined(&names.key("head", topic)).joined(&names.key("history", topic));
+        command
+            .joined(&names.channel(topic))
+            .word(tag())
+            .number(self.periods.0.hash_one((periods, idle_ms)) >> 32);
+        command.number(idle_ms).number(options.history as u64).word(Stamp::text(requests[0].stamp));
+        for request in requests {
+            if let Order::Publish(_, message, _) = &request.order {
+                command.joined(&format::message_body(message));
+            }
+        }
+    }
+
+    fn on_topic<'a>(
+        &self,
+        digests: &Digests,
+        output: &'a mut Vec<u8>,
+        (operation, topic, options): (&str, &str, TopicOptions),
+        words: usize,
+    ) -> Command<'a> {
+        let mut command = script(output, &digests[1], 3, 4 + words);
+        for kind in ["head", "history", "presence"] {
+            command.joined(&self.names.key(kind, topic));
+        }
+        command.word(operation).joined(&self.names.channel(topic)).word(tag()).number(lifetime(options).0);
+        command
+    }
+}
+
+fn script<'a>(output: &'a mut Vec<u8>, digest: &str, keys: usize, arguments: usize) -> Command<'a> {
+    let mut command = Command::new(output, 3 + keys + arguments);
+    command.word("EVALSHA").word(digest).number(keys as u64);
+    command
+}
+
+/// Of a topic that nobody hears, with room for one period, and that period. Both are in milliseconds.
+fn lifetime(options: TopicOptions) -> (u64, u64) {
+    let idle = if options.history > 0 { options.expire } else { POSITION_LIFETIME };
+    let period_ms = (idle / 16).min(PERIOD_MAX).as_millis().max(1) as u64;
+    (idle.as_millis() as u64 + period_ms, period_ms)
+}
+
+/// For a position. It begins with no zero, as a position is compared as a text too.
+fn tag() -> String {
+    format!("{:x}", fastrand::u64(..))
+}

@@ -1,0 +1,72 @@
+//! The calls on a hub that mean something only with a broker.
+
+use std::sync::Arc;
+
+use super::broker::{BrokerStatus, MESSAGE_BYTES_MAX, Order, Receipt, Reply, Sender};
+use super::{Hub, Message, TopicError, TopicOptions};
+
+impl Hub {
+    #[inline]
+    pub fn has_broker(&self) -> bool {
+        self.broker.is_some()
+    }
+
+    pub fn broker_status(&self) -> Option<BrokerStatus> {
+        self.broker.as_ref().map(|broker| broker.status())
+    }
+
+    /// Whether even a publisher that has said `wait = false` should wait.
+    pub fn is_broker_behind(&self) -> bool {
+        self.broker.as_ref().is_some_and(|broker| broker.is_behind())
+    }
+
+    /// A worker for which a publisher of this topic should pause.
+    pub fn congested_by(&self, name: &str) -> Result<Option<usize>, TopicError> {
+        Ok(self.with_topic(name, |topic| self.congested(topic)).transpose()?.flatten())
+    }
+
+    /// The answer comes once the broker has the message, and this node's workers have been told of it. The message may
+    /// wait for [`Self::flush`].
+    pub fn publish_at_broker(
+        &self,
+        name: &str,
+        options: TopicOptions,
+        message: Message,
+        sender: Sender,
+        reply: Reply,
+    ) -> Result<(), TopicError> {
+        match &self.broker {
+            Some(_) if message.payload.len() > MESSAGE_BYTES_MAX => Err(TopicError::MessageTooLarge),
+            Some(broker) => broker.gather(name, Order::Publish(options, message, sender), reply),
+            None => Err(TopicError::Broker("there is no broker".into())),
+        }
+    }
+
+    pub fn flush(&self) {
+        self.broker.iter().for_each(|broker| broker.flush());
+    }
+
+    /// For a publish with `wait = false` that has been refused. It is logged and counted.
+    pub fn note_lost_publish(&self, reason: TopicError) {
+        if let Some(broker) = &self.broker {
+            broker.note_lost_publish(reason);
+        }
+    }
+
+    /// The term in which this node may run a task now. Each time that the node gains the task, it has a new one.
+    pub fn task_term(&self, task: &str) -> Option<u64> {
+        self.broker.as_ref()?.tasks.term(task)
+    }
+
+    /// Waits until that is no longer `known`. Meanwhile the node claims the task, or keeps it.
+    pub async fn next_task_term(self: Arc<Self>, task: String, known: Option<u64>) -> Option<u64> {
+        let broker = self.broker.as_ref()?;
+        broker.tasks.next_term(&task, known, || broker.tell(&"".into(), Order::Beat)).await
+    }
+
+    /// For a node that stops. Others then take over its tasks, and drop its users, without waiting for a timeout. The
+    /// answer comes once the broker has all that this node has sent.
+    pub fn resign(&self) -> Option<Receipt> {
+        self.broker.as_ref()?.ask("", Order::Resign).ok()
+    }
+}
