@@ -1,6 +1,7 @@
 // The public face. It checks what it is given, and passes it on.
 
 import { checkRequest, encodeRequest } from "./codec.js";
+import type { Handler } from "./handlers.js";
 import { check } from "./options.js";
 import { Session } from "./session.js";
 import type * as api from "./types.js";
@@ -44,6 +45,15 @@ export class Client {
     const channel = { cid, listener: listener as (...message: unknown[]) => void };
     check("channel", channel);
     return this._session().listen(channel);
+  }
+
+  /**
+   * Answers the server's `conn:call(method, params)` with what the handler returns or resolves to. A `LappsError` with
+   * a number as its code refuses the call. Returns a function that removes the handler.
+   */
+  handle<Params extends unknown[]>(method: string, handler: (...params: Params) => unknown): () => void {
+    check("handle", { method, handler });
+    return this._session().handle(method, handler as Handler);
   }
 
   /** Follows a topic, across reconnections. A client has one subscription to a topic at a time. */

@@ -9,6 +9,8 @@ import type { User } from "./types.js";
 export const RESPONSE = 0;
 export const TOPIC_MESSAGE = -1;
 export const PRESENCE_CHANGE = -2;
+export const USER_MESSAGE = -3;
+export const SERVER_CALL = -4;
 
 const MAX_DEPTH = 256;
 const MAX_PARAMS = 255;
@@ -21,6 +23,9 @@ export interface Incoming {
   topic?: string;
   position?: string;
   kind?: string;
+  id?: number;
+  method?: string;
+  params?: unknown[];
 }
 
 export interface WireChange {
@@ -31,6 +36,11 @@ export interface WireChange {
 /** With a `cid`, it is a notification. */
 export function encodeRequest(method: string, params: unknown[], cid?: number): Uint8Array {
   return encode(plain({ lapps: 1, method, params, cid }, 1));
+}
+
+/** To a call from the server. */
+export function encodeAnswer(id: number | undefined, outcome: Pick<Incoming, "params" | "error">): Uint8Array {
+  return encode(plain({ lapps: 1, method: "_answer", cid: id, ...outcome }, 1));
 }
 
 export function checkRequest(method: unknown, params: unknown): void {

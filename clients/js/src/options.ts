@@ -34,6 +34,7 @@ const RULES = {
   call: { timeoutMs: DURATION, idempotent: ["true or false", (value) => typeof value === "boolean"] },
   notify: { timeoutMs: DURATION, cid: COUNT },
   channel: { cid: COUNT, listener: CALLBACK },
+  handle: { method: TEXT, handler: CALLBACK },
   subscribe: {
     last: ["a whole number", (value) => Number.isSafeInteger(value) && (value as number) >= 0],
     since: TEXT,

@@ -3,9 +3,10 @@
 import { socketAddress, withToken } from "./address.js";
 import { Backoff } from "./backoff.js";
 import { Calls, type Request } from "./calls.js";
-import { PRESENCE_CHANGE, TOPIC_MESSAGE, type Incoming } from "./codec.js";
+import { dataOf, PRESENCE_CHANGE, SERVER_CALL, TOPIC_MESSAGE, USER_MESSAGE, type Incoming } from "./codec.js";
 import { BROKEN, Connection, NORMAL_CLOSURE, PROTOCOL_ERROR } from "./connection.js";
 import { LappsError } from "./errors.js";
+import { Handlers, type Handler } from "./handlers.js";
 import { Login, tokenOf } from "./login.js";
 import { settingsOf, type Settings } from "./options.js";
 import { Topics } from "./topics.js";
@@ -37,6 +38,7 @@ export class Session {
   readonly #backoff: Backoff;
   readonly #calls: Calls;
   readonly #topics: Topics;
+  readonly #handlers: Handlers;
   readonly #channels = new Set<Channel>();
   #state: api.State = "connecting";
   #closedError?: LappsError;
@@ -55,6 +57,7 @@ export class Session {
     this.#backoff = new Backoff(this.#settings);
     this.#calls = new Calls(this.#settings);
     this.#topics = new Topics(this.#settings, this.#guard);
+    this.#handlers = new Handlers(this.#report);
     network.addEventListener?.("online", this.#connect);
     this.#connect();
   }
@@ -71,6 +74,10 @@ export class Session {
   listen(channel: Channel): () => void {
     this.#channels.add(channel);
     return () => void this.#channels.delete(channel);
+  }
+
+  handle(method: string, handler: Handler): () => void {
+    return this.#handlers.add(method, handler);
   }
 
   subscribe(topic: string, options: api.SubscribeOptions): api.Subscription {
@@ -117,7 +124,8 @@ export class Session {
         this.#enter("open");
       },
       notified: (incoming) => {
-        this.#route(incoming);
+        if (incoming.cid === SERVER_CALL) void this.#handlers.serve(connection, incoming);
+        else this.#route(incoming);
       },
       ended: (closure) => {
         const isRefused = closure.code === BROKEN && REFUSED_LOGIN.test(closure.reason);
@@ -130,6 +138,10 @@ export class Session {
   #route(incoming: Incoming): void {
     if (incoming.cid === TOPIC_MESSAGE || incoming.cid === PRESENCE_CHANGE) {
       this.#topics.receive(incoming);
+      return;
+    }
+    if (incoming.cid === USER_MESSAGE) {
+      this.#guard(() => this.#settings.onMessage?.(dataOf(incoming), { topic: "", position: "" }));
       return;
     }
     for (const { listener } of [...this.#channels].filter(({ cid }) => cid === incoming.cid)) {

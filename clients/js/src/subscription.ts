@@ -110,20 +110,29 @@ export class TopicSubscription implements Subscription {
     const before = this.#users;
     this.#users = new Map(users.map((user) => [user.id, user]));
     const joined = users.filter(({ id }) => !before.has(id));
+    const changed = users.filter((user) => isChanged(before.get(user.id), user));
     const left = [...before.values()].filter(({ id }) => !this.#users.has(id));
-    this.#tell(() => this.#options.onPresence?.(this.users, { joined, left }));
+    this.#tell(() => this.#options.onPresence?.(this.users, { joined, left, changed }));
   }
 
   /** The server may name a user who is known as joined, and one who is not as left. */
   #changeUsers(change: WireChange): void {
     const joined = (change.joined ?? []).filter(({ id }) => !this.#users.has(id));
+    const changed = (change.joined ?? []).filter((user) => isChanged(this.#users.get(user.id), user));
     const left = (change.left ?? []).flatMap((id) => this.#users.get(id) ?? []);
     for (const { id } of left) this.#users.delete(id);
     for (const user of change.joined ?? []) this.#users.set(user.id, user);
-    this.#tell(() => this.#options.onPresence?.(this.users, { joined, left }));
+    this.#tell(() => this.#options.onPresence?.(this.users, { joined, left, changed }));
   }
 
   #tell(callback: () => void): void {
     if (this.#phase !== "ended") this.#owner.guard(callback);
   }
+}
+
+/** The server sorts keys, so equal values have equal texts. */
+function isChanged(before: User | undefined, now: User): boolean {
+  const text = (user: User) =>
+    JSON.stringify(user.info, (_, value: unknown) => (typeof value === "bigint" ? String(value) : value));
+  return before !== undefined && text(before) !== text(now);
 }

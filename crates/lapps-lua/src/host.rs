@@ -83,7 +83,7 @@ impl From<TopicError> for Refused {
     fn from(error: TopicError) -> Self {
         match error {
             TopicError::Overloaded => Self::Overloaded,
-            TopicError::TooManySubscriptions => Self::TooManySubscriptions,
+            TopicError::TooManySubscriptions | TopicError::TooManyFeeds => Self::TooManySubscriptions,
             TopicError::MemberIsGone => Self::UnknownHandler,
             TopicError::Gap
             | TopicError::TooLarge

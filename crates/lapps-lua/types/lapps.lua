@@ -154,10 +154,38 @@ function conn:buffered() end
 ---@return boolean is_open
 function conn:notify(cid, ...) end
 
+---@class lapps.app.CallOptions
+---@field timeout? number 10 by default
+
+---Asks a client of `app.rpc`, and waits for its answer.
+---@param method string
+---@param params? any[]
+---@param options? lapps.app.CallOptions
+---@return any value
+---@return string? reason "timeout", "closed", or the message of the client's error
+function conn:call(method, params, options) end
+
+---All the connections that one user has to addressable routes, on any node.
+---@class lapps.app.Addressee
+local user = {}
+
+---@param data string|table|lapps.app.View a table goes as JSON
+---@param kind? lapps.app.Kind "text" by default
+function user:send(data, kind) end
+
+---@param code? integer 1000 by default
+---@param reason? string
+function user:close(code, reason) end
+
+---@param id string as the route's `auth` has given it
+---@return lapps.app.Addressee
+function app.user(id) end
+
 ---@alias lapps.app.OnMessage fun(conn: lapps.app.Conn, data: string|any, kind: lapps.app.Kind): any, any
 
 ---@class lapps.app.SocketOptions
 ---@field auth? lapps.app.Auth runs before the upgrade, and sets `conn.user`
+---@field addressable? boolean `app.user` reaches its connections
 ---@field open? fun(conn: lapps.app.Conn): any, any
 ---@field close? fun(conn: lapps.app.Conn, code: integer, reason: string): any, any
 ---@field origins? string|string[] exact origins, or "*"; by default a browser's Origin must match Host
@@ -203,6 +231,18 @@ function conn:subscribe(topic, options) end
 ---@param topic string
 ---@return boolean
 function conn:unsubscribe(topic) end
+
+---Replaces what others see as this user's `info` in a topic with presence.
+---@param topic string
+---@param info any
+---@return boolean is_present
+function conn:set_presence(topic, info) end
+
+---Gives an iterator over a topic's messages, which waits for each. A gap raises.
+---@param topic string
+---@param options? lapps.app.HistoryOptions
+---@return fun(): any, string, lapps.app.Kind
+function app.subscribe(topic, options) end
 
 ---@class lapps.app.PublishOptions
 ---@field kind? lapps.app.Kind

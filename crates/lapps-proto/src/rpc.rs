@@ -18,6 +18,12 @@ pub const JSON_PROTOCOL: &str = "lapps.json";
 const TOPIC_CHANNEL: i64 = -1;
 const PRESENCE_CHANNEL: i64 = -2;
 
+/// That of messages to a user.
+const USER_CHANNEL: i64 = -3;
+
+/// The method by which a client answers a call from the server.
+pub const ANSWER_METHOD: &str = "_answer";
+
 pub const PARSE_ERROR: i64 = -32700;
 pub const INVALID_REQUEST: i64 = -32600;
 
@@ -149,8 +155,16 @@ pub enum TopicData<'a> {
     Bytes(Kind, &'a [u8]),
 }
 
-/// The protocol has no byte strings, so binary data travels in base64, and `kind` says so.
 pub fn topic_message(topic: &str, position: &str, data: TopicData) -> Result<Value, Limit> {
+    with_data([("cid", TOPIC_CHANNEL.into()), ("position", position.into()), ("topic", topic.into())], data)
+}
+
+pub fn user_message(data: TopicData) -> Result<Value, Limit> {
+    with_data([("cid", USER_CHANNEL.into())], data)
+}
+
+/// The protocol has no byte strings, so binary data travels in base64, and `kind` says so.
+fn with_data<const N: usize>(members: [(&str, Value); N], data: TopicData) -> Result<Value, Limit> {
     let (data, kind) = match data {
         TopicData::Document(document) => (document, None),
         TopicData::Bytes(Kind::Text, text) => (Value::String(Text::new(text)), None),
@@ -158,13 +172,8 @@ pub fn topic_message(topic: &str, position: &str, data: TopicData) -> Result<Val
             (BASE64_STANDARD.encode(bytes).as_str().into(), Some("binary"))
         }
     };
-    let members = [
-        ("cid", TOPIC_CHANNEL.into()),
-        ("message", Value::array(vec![data])?),
-        ("position", position.into()),
-        ("topic", topic.into()),
-    ];
-    let members = members.into_iter().chain(kind.map(|kind| ("kind", kind.into())));
+    let members = members.into_iter().chain([("message", Value::array(vec![data])?)]);
+    let members = members.chain(kind.map(|kind| ("kind", kind.into())));
     Value::object(members.map(|(key, value)| (key.into(), value)).collect())
 }
 

@@ -52,6 +52,19 @@ function methods.tell(conn, cid, ...)
   conn:notify(cid, ...)
 end
 
+function methods.ask(conn, method, ...)
+  local value, reason = conn:call(method, { ... })
+  return { value = value, reason = reason }
+end
+
+function methods.nudge(_, id, data)
+  app.user(id):send(data)
+end
+
+function methods.move(conn, info)
+  return conn:set_presence("room", info)
+end
+
 function methods.close(conn, code)
   conn:close(code, "as asked")
 end
@@ -75,6 +88,7 @@ function methods.publish_bytes(_, topic)
 end
 
 app.rpc("/api", {
+  addressable = true,
   methods = methods,
   -- A token is a name, and may go on with ":" and the seconds for which it holds.
   auth = function(req)

@@ -9,6 +9,11 @@ export declare class Client {
     notify(method: string, params?: unknown[], options?: api.NotifyOptions): Promise<void>;
     /** Listens to what the server sends with `conn:notify(cid, ...)`. Returns a function that stops it. */
     channel<Message extends unknown[]>(cid: number, listener: (...message: Message) => void): () => void;
+    /**
+     * Answers the server's `conn:call(method, params)` with what the handler returns or resolves to. A `LappsError` with
+     * a number as its code refuses the call. Returns a function that removes the handler.
+     */
+    handle<Params extends unknown[]>(method: string, handler: (...params: Params) => unknown): () => void;
     /** Follows a topic, across reconnections. A client has one subscription to a topic at a time. */
     subscribe<Data = unknown>(topic: string, options?: api.SubscribeOptions<Data>): api.Subscription;
     /** Who is subscribed to a topic now. */

@@ -26,7 +26,7 @@ export interface ClientOptions {
     shouldReconnect?: (closure: Closure) => boolean;
     /** `closure` comes with `reconnecting`, after each failed attempt too, and with `closed`. */
     onState?: (state: State, closure?: Closure) => void;
-    /** Takes the messages of topics to which the server subscribed this connection. */
+    /** Takes the messages of topics that the server has subscribed it to. Those of `app.user` have the topic "". */
     onMessage?: (data: unknown, origin: Origin) => void;
     /** Messages of such a topic may have been missed during a reconnection. Default: an error, 410. */
     onGap?: (topic: string) => void;
@@ -54,6 +54,8 @@ export interface User {
 export interface PresenceChange {
     joined: User[];
     left: User[];
+    /** Those who were there already, and have a new `info`. */
+    changed: User[];
 }
 export interface SubscribeOptions<Data = unknown> {
     /** Begin with up to this many kept messages; after a gap too. */

@@ -8,6 +8,8 @@ pub enum TopicError {
     MemberIsGone,
     #[error("this connection has too many subscriptions")]
     TooManySubscriptions,
+    #[error("this worker has 100000 loops of app.subscribe already")]
+    TooManyFeeds,
     #[error("a worker with subscribers is too far behind")]
     Overloaded,
     #[error("the answer is larger than a document may be")]

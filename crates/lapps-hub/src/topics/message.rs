@@ -12,7 +12,10 @@ use lapps_doc::Value;
 const OVERHEAD_BYTES: usize = 128;
 
 /// "Try Again Later".
-pub(super) const GAP_CODE: u16 = 1013;
+pub const GAP_CODE: u16 = 1013;
+
+/// Begins the name of the topic by which `app.user` reaches a user. No script or client may name one.
+pub const USER_TOPIC_PREFIX: &str = "\0user:";
 
 /// A connection: its worker, and its id there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

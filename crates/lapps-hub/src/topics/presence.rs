@@ -35,6 +35,8 @@ pub struct Presence {
     visitors: BTreeMap<Arc<str>, Visitor>,
     /// Those whose coming or going has yet to be announced.
     changed: BTreeSet<Arc<str>>,
+    /// Those of this node with a new `info`, of which other nodes have yet to hear.
+    updated_here: BTreeSet<Arc<str>>,
     last_batch: Option<(Instant, Weak<Value>)>,
     pages: Pages,
 }
@@ -72,6 +74,18 @@ impl Presence {
         let (visitor, has_changed) = self.admit(user);
         visitor.connections += 1;
         has_changed || visitor.connections == 1
+    }
+
+    /// For a user who is here.
+    pub fn update_here(&mut self, user: &User) {
+        if self.admit(user).1 {
+            self.updated_here.insert(user.id.clone());
+        }
+    }
+
+    pub fn take_updated_here(&mut self) -> Vec<User> {
+        let ids = std::mem::take(&mut self.updated_here).into_iter();
+        ids.filter_map(|id| Some(User { entry: self.entry_here(&id)?.clone(), id })).collect()
     }
 
     /// Returns whether it was the user's last connection here.

@@ -123,6 +123,14 @@ impl Hub {
         own.filter_map(|(name, it)| Some((name.clone(), it.start?))).collect()
     }
 
+    /// Returns whether the member is present as that user.
+    pub fn set_presence(&self, name: &str, member: Member, user: &User) -> bool {
+        let subscriptions = self.subscriptions_near(member);
+        let present_as = subscriptions.get(&member).and_then(|own| own.get(name)?.user.as_ref());
+        present_as == Some(&user.id)
+            && self.with_topic(name, |topic| topic.presence.update_here(user)).is_some()
+    }
+
     /// For a member that has closed.
     pub fn forget(&self, member: Member) {
         let own = self.subscriptions_near(member).remove(&member);

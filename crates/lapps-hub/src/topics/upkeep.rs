@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::broker::stay_connected;
+use super::broker::{Order, stay_connected};
 use super::{Hub, News};
 
 /// Changes of presence are gathered for at least this long, so that a storm of joins makes few messages.
@@ -37,6 +37,9 @@ impl Hub {
             self.with_topic(&name, |topic| {
                 let subscribers = topic.audience.values().map(|members| members.len()).sum();
                 if topic.presence.is_batch_due(subscribers, now) {
+                    for user in topic.presence.take_updated_here() {
+                        self.broker.iter().for_each(|broker| broker.tell(&name, Order::Join(user.clone())));
+                    }
                     for changes in topic.presence.take_changes(now) {
                         self.tell(topic, News::Presence(name.clone(), changes));
                     }

@@ -1,6 +1,7 @@
 -- Waits for the answer to a call of the host. The call gives a ticket, which an event brings back.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local calls, checks, jobs, event = prelude.calls, prelude.checks, prelude.jobs, prelude.native.event
+local timers = prelude.timers
 
 ---@class lapps.Answers
 local answers = {}
@@ -29,6 +30,29 @@ end
 function answers.await(ticket)
   jobs.wait(hold, ticket)
   -- Taken by the handler itself, so that it pays for the memory, and a lack of it is the handler's error.
+  return calls.take_answer(ticket)
+end
+
+---@param job lapps.TicketHolder
+---@param wait {ticket: integer, time: number, job: lapps.TicketHolder?}
+local function hold_until(job, wait)
+  wait.job = job
+  hold(job, wait.ticket)
+  timers.set(job, wait.time)
+end
+
+---@param ticket integer
+---@param seconds number
+---@return any value or nil
+---@return string? reason "timeout" if it has taken longer
+function answers.await_within(ticket, seconds)
+  local wait = { ticket = ticket, time = timers.clock() + seconds }
+  jobs.wait(hold_until, wait)
+  timers.unset(wait.job)
+  if holders[ticket] then
+    give_up(wait.job)
+    return nil, "timeout"
+  end
   return calls.take_answer(ticket)
 end
 

@@ -38,6 +38,8 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 ---@field messages lapps.Messages
 ---@field tasks lapps.Tasks
 ---@field topics lapps.Topics
+---@field feeds lapps.Feeds
+---@field users lapps.Users
 ---@field extensions lapps.Extensions
 ---@field rpc lapps.Calls
 

@@ -25,6 +25,8 @@ extensions.methods = methods
 local function admit(conn, topic)
   if type(topic) ~= "string" or #topic == 0 or #topic > TOPIC_BYTES_MAX then
     errors.refuse(INVALID_PARAMS, "the topic must be a text of 1 to 1024 bytes")
+  elseif topics.is_reserved(topic) then
+    fail(403)
   end
   local rules, is_allowed, reason = topics.rules_of(topic), false, nil
   if rules.allow then
@@ -100,6 +102,9 @@ function methods._unsubscribe(conn, _, topic)
   admit(conn, topic)
   topics.call("conn:unsubscribe", calls.unsubscribe, topic, conn[1], true)
 end
+
+---One that a call waits for never comes here, so this one is late.
+function methods._answer() end
 
 ---@param conn table
 ---@return table

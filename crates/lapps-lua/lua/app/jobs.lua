@@ -9,7 +9,7 @@ local create, resume, running, yield = coroutine.create, coroutine.resume, corou
 -- LuaJIT has `isyieldable`, though the language server says otherwise.
 local isyieldable, error, next, select, type = rawget(coroutine, "isyieldable"), error, next, select, type
 
-local copy_live_view = prelude.views.copy_live
+local copy_live_view, setmetatable = prelude.views.copy_live, setmetatable
 
 -- The first value of our yields, which no script can name.
 local WAIT = {}
@@ -43,6 +43,9 @@ local reserved = setmetatable({}, { __mode = "k" })
 -- The coroutines that a stop does not wait for, each with its job once it has one.
 local expendable = {} ---@type table<thread, lapps.Job|true>
 
+-- What ends with a job, by the job's coroutine. The parts are weak, as a long job may drop many.
+local belongings, WEAK_KEYS = {}, { __mode = "k" } ---@type table<thread, lapps.Owner>, table
+
 -- The job that was last woken.
 local woken ---@type lapps.Job?
 
@@ -51,6 +54,13 @@ local woken ---@type lapps.Job?
 local function finish(job, has_crashed)
   if not job.thread then
     return
+  end
+  local parts = belongings[job.thread]
+  if parts then
+    belongings[job.thread] = nil
+    for part in next, parts do
+      part:stop()
+    end
   end
   job.thread = nil
   if job.owner then
@@ -108,6 +118,13 @@ function jobs.wake(job, ...)
     settle(job, resume(thread, true, ...))
     jobs.current, woken = jobs.dispatcher, nil
   end
+end
+
+---For the running handler, which is about to wait.
+---@param part lapps.Part
+function jobs.end_with_job(part)
+  local parts = belongings[jobs.current] or setmetatable({}, WEAK_KEYS)
+  belongings[jobs.current], parts[part] = parts, true
 end
 
 ---For the running handler.

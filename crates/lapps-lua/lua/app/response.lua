@@ -154,6 +154,13 @@ function response.refuse(activity, handle, problem)
   end
 end
 
+---With the usual body of an error.
+---@param handle integer
+---@param status integer
+function response.give_status(handle, status)
+  respond(host, handle, status, NONE, "", 0)
+end
+
 ---@param route lapps.Route
 ---@param handle integer
 ---@param req table

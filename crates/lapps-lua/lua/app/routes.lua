@@ -31,6 +31,7 @@ local function socket_options(key, rule)
   return {
     [key] = rule,
     auth = checks.callback,
+    addressable = checks.boolean,
     open = checks.callback,
     close = checks.callback,
     origins = ORIGINS,
@@ -60,6 +61,7 @@ end)
 ---@field limit integer the bytes of one body or message
 ---@field handler function
 ---@field auth function?
+---@field addressable boolean?
 ---@field open function?
 ---@field message function
 ---@field receive string
@@ -67,7 +69,7 @@ end)
 ---@field methods table<string, function> with the extensions
 
 ---@class lapps.Routes
-local routes = {}
+local routes = { has_addressable = false }
 
 routes.all = {} ---@type lapps.Route[]
 
@@ -104,7 +106,10 @@ end
 local function declare(name, path, target, route)
   if not prelude.background.is_loading then
     checks.misuse(name .. " works only while the application loads")
+  elseif route.addressable and not route.auth then
+    checks.misuse(name .. ": an addressable route needs `auth`, which gives each connection its user")
   end
+  routes.has_addressable = routes.has_addressable or route.addressable == true
   route.target, route.path, route.title = target, path, format("%s(%q)", name, path)
   route.origins = type(route.origins) == "string" and { route.origins } or route.origins
   local number, names, limit = calls.declare(route)

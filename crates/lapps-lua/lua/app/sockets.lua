@@ -77,7 +77,12 @@ function sockets.upgrade()
   if not user then
     return prelude.response.refuse("`auth` of " .. route.title, handle, problem)
   end
-  local socket = calls.accept(handle)
+  local socket
+  if route.addressable then
+    socket = prelude.users.accept(handle, user.id)
+  else
+    socket = calls.accept(handle)
+  end
   if socket then
     local conn = conns.make(slot, socket)
     conn.user = user
@@ -139,6 +144,9 @@ end
 function sockets.unpack()
   local conn, kept = conns.current(), plain.unpack(to_string(event.payload.bytes, event.payload.length))
   conn.user, conn.state = kept.user, kept.state
+  if routes[event.route].addressable and type(kept.user) == "table" and type(kept.user.id) == "string" then
+    prelude.users.address(event.handle, kept.user.id)
+  end
   sockets.watch_expiry(conn)
 end
 

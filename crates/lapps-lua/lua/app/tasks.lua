@@ -141,6 +141,7 @@ function tasks.retire()
     end
     stop(all[i])
   end
+  prelude.feeds.retire()
 end
 
 function tasks.stop()

@@ -5,7 +5,7 @@ local resolve, can_wait, Fault = prelude.answers.resolve, jobs.can_wait, prelude
 local rawget, type, sort, find, sub = rawget, type, table.sort, string.find, string.sub
 local insist, views = checks.insist, prelude.views
 
-local NORMAL_CLOSURE = 1000
+local NORMAL_CLOSURE, USER_PREFIX, byte = 1000, calls.user_topic(""), string.byte
 
 local COUNT = checks.rule("a whole number, 0 or more", checks.bytes.holds)
 local DELIVERY = checks.rule('"reliable" or "latest"', function(value)
@@ -32,9 +32,19 @@ local by_name, by_prefix = {}, {} ---@type table<string, lapps.TopicRules>, tabl
 -- Those of the prefixes, the longest first.
 local lengths, has_length = {}, {} ---@type integer[], table<integer, true>
 
+---Whether it is one by which `app.user` reaches a user.
+---@param topic string
+---@return boolean
+function topics.is_reserved(topic)
+  return byte(topic) == 0 and sub(topic, 1, #USER_PREFIX) == USER_PREFIX
+end
+
 ---@param topic string
 ---@return lapps.TopicRules
 function topics.rules_of(topic)
+  if topics.is_reserved(topic) then
+    checks.misuse("a topic's name cannot begin with " .. checks.show(USER_PREFIX))
+  end
   local rules = by_name[topic]
   for i = 1, rules and 0 or #lengths do
     rules = by_prefix[sub(topic, 1, lengths[i])]
@@ -87,7 +97,7 @@ end
 ---@param name string the script's call
 ---@param options any
 ---@return (integer|string)?
-local function recall_in(name, options)
+function topics.recall_in(name, options)
   options = options == nil and NO_OPTIONS or checks.options(name, options, RECALL_OPTIONS)
   if options.last and options.since then
     checks.misuse(name .. ": give `last` or `since`, not both")
@@ -117,7 +127,7 @@ end
 function conns.methods:subscribe(topic, options)
   conns.handle_of(self, "subscribe")
   checks.argument("conn:subscribe: the topic", topic, checks.string)
-  local position, reason, fault = topics.subscribe(self, topic, recall_in("conn:subscribe", options))
+  local position, reason, fault = topics.subscribe(self, topic, topics.recall_in("conn:subscribe", options))
   if fault == Fault.Gap or fault == Fault.Closed then
     return false, fault == Fault.Gap and "gap" or "closed"
   end
@@ -133,6 +143,43 @@ function conns.methods:unsubscribe(topic)
 end
 
 ---@param topic any
+---@param info any
+---@return boolean
+function conns.methods:set_presence(topic, info)
+  local handle, user = conns.handle_of(self, "set_presence"), rawget(self, "user")
+  checks.argument("conn:set_presence: the topic", topic, checks.string)
+  if not rules_of(topic).presence then
+    checks.misuse("conn:set_presence: no app.topic(pattern, { presence = true }) covers " .. checks.show(topic))
+  elseif type(user) ~= "table" then
+    return false
+  end
+  local entry = insist("conn:set_presence", calls.encode_json({ id = user.id, info = info }))
+  return (insist("conn:set_presence", call("conn:set_presence", calls.set_presence, topic, handle, entry)))
+end
+
+---@param name string the script's call
+---@param topic string
+---@param rules lapps.TopicRules
+---@param data any
+---@param options table
+function topics.publish(name, topic, rules, data, options)
+  if views.is_view(data) then
+    data = views.argument(data)
+  elseif type(data) ~= "string" and type(data) ~= "table" then
+    checks.misuse(name .. ": the data must be a string or a table, not " .. checks.show(data))
+  end
+  local is_binary, except, handler = options.kind == "binary", options.except, options.wait ~= false and jobs.current
+  -- Not through `call`, whose varying number of values would keep this path from compiling.
+  local ticket, answer, reason =
+    calls.publish(topic, rules.history, rules.expire, rules.is_latest, can_wait(), data, is_binary, except, handler)
+  if ticket ~= 0 or answer == nil then
+    insist(name, resolve(name, ticket, answer, reason))
+  end
+end
+
+local publish = topics.publish
+
+---@param topic any
 ---@param data any
 ---@param options any
 function app.publish(topic, data, options)
@@ -140,31 +187,29 @@ function app.publish(topic, data, options)
     checks.argument("app.publish: the topic", topic, checks.string)
   end
   options = options == nil and NO_OPTIONS or checks.options("app.publish", options, PUBLISH_OPTIONS)
-  if views.is_view(data) then
-    data = views.argument(data)
-  elseif type(data) ~= "string" and type(data) ~= "table" then
-    checks.misuse("app.publish: the data must be a string or a table, not " .. checks.show(data))
-  end
-  local rules, is_binary, except = rules_of(topic), options.kind == "binary", options.except
-  local handler = options.wait ~= false and jobs.current
-  -- Not through `call`, whose varying number of values would keep this path from compiling.
-  local ticket, answer, reason =
-    calls.publish(topic, rules.history, rules.expire, rules.is_latest, can_wait(), data, is_binary, except, handler)
-  if ticket ~= 0 or answer == nil then
-    insist("app.publish", resolve("app.publish", ticket, answer, reason))
-  end
+  publish("app.publish", topic, rules_of(topic), data, options)
+end
+
+---@param name string the script's call
+---@param topic string
+---@param rules lapps.TopicRules
+---@param code any
+---@param reason any
+function topics.disconnect(name, topic, rules, code, reason)
+  code, reason = code or NORMAL_CLOSURE, reason or ""
+  checks.argument(name .. ": the code", code, checks.number)
+  checks.argument(name .. ": the reason", reason, checks.string)
+  local history, expire, is_latest, handler = rules.history, rules.expire, rules.is_latest, jobs.current
+  reason = sub(reason, 1, 256)
+  insist(name, resolve(name, calls.disconnect(topic, history, expire, is_latest, can_wait(), code, reason, handler)))
 end
 
 ---@param topic any
 ---@param code any
 ---@param reason any
 function app.disconnect(topic, code, reason)
-  code, reason = code or NORMAL_CLOSURE, reason or ""
   checks.argument("app.disconnect: the topic", topic, checks.string)
-  checks.argument("app.disconnect: the code", code, checks.number)
-  checks.argument("app.disconnect: the reason", reason, checks.string)
-  local handler, shortened = jobs.current, sub(reason, 1, 256)
-  insist("app.disconnect", call("app.disconnect", calls.disconnect, topic, can_wait(), code, shortened, handler))
+  topics.disconnect("app.disconnect", topic, rules_of(topic), code, reason)
 end
 
 ---@param topic any
@@ -173,7 +218,7 @@ end
 ---@return string? gap
 function app.history(topic, options)
   checks.argument("app.history: the topic", topic, checks.string)
-  local entries, reason, fault = call("app.history", calls.history, topic, recall_in("app.history", options))
+  local entries, reason, fault = call("app.history", calls.history, topic, topics.recall_in("app.history", options))
   if fault == Fault.Gap then
     return false, "gap"
   end

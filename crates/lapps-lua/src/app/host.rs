@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lapps_doc::Value;
-use lapps_hub::{Hub, Message, Recall, Sender, Store, Subscription, TopicError, TopicOptions};
+use lapps_hub::{Hub, Message, Recall, Sender, Store, Subscription, TopicError, TopicOptions, User};
 use lapps_proto::Kind;
 use lapps_proto::http::{Fields, Params};
 use lapps_proto::rpc::Encoding;
@@ -143,6 +143,9 @@ pub trait Sockets {
 
     fn socket_count(&self) -> usize;
 
+    /// For a call to an RPC client, which the caller sends. The answer is the client's message, as it came.
+    fn ask(&mut self, handle: u64) -> Result<Ticket, &'static str>;
+
     /// During the `Pack` event. It becomes the payload of the `Unpack` event.
     fn keep_packed(&mut self, handle: u64, packed: &[u8]);
 }
@@ -183,6 +186,23 @@ pub trait Publisher {
         options: TopicOptions,
         position: Option<String>,
     ) -> Outcome;
+
+    /// Returns whether the connection is present in the topic as that user.
+    fn set_presence(&mut self, handle: u64, topic: &str, user: &User) -> bool;
+
+    /// Waits until this node hears a user's topic. [`Self::address`] must follow without another wait.
+    fn hold(&mut self, topic: &str) -> Outcome;
+
+    /// Subscribes a connection to its user's topic.
+    fn address(&mut self, handle: Option<u64>, topic: &str);
+
+    /// A feed is a subscription of Lua's own. The answer is its number.
+    fn open_feed(&mut self, topic: &str, wish: Subscription) -> Outcome;
+
+    /// The answer is an entry as in a history, or false at the end.
+    fn read_feed(&mut self, feed: u64) -> Ticket;
+
+    fn end_feed(&mut self, feed: u64);
 
     /// The topics that the application has subscribed a connection to, each with its position at that time.
     fn subscriptions(&mut self, handle: u64) -> Answer;

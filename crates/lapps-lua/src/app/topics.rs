@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use lapps_doc::{Value, is_utf8, json};
-use lapps_hub::{Format, Message, Recall, Sender, Subscription, TopicOptions, User};
+use lapps_hub::{Format, Message, Recall, Sender, Subscription, TopicOptions, USER_TOPIC_PREFIX, User};
 use lapps_proto::rpc::Encoding;
 
 use super::binder::{Binder, Context, close_code, push_answer};
@@ -90,6 +90,29 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
             .wait_in_crowd(given.topic)
             .map_or(Outcome::Now(Ok(Value::Null)), Outcome::Later))
     })?;
+    add(binder, "set_presence", |context, given| {
+        let [handle, user] = given.rest();
+        let user = user.with_string(present_user).ok_or("for presence, conn.user must be a table")??;
+        let is_set = context.host.borrow_mut().set_presence(handle_in(handle), given.topic, &user);
+        Ok(Outcome::Now(Ok(Value::Bool(is_set))))
+    })?;
+    add(binder, "open_feed", |context, given| {
+        let [recall] = given.rest();
+        let (options, recall) = (given.options, recall_in(recall));
+        let wish = Subscription { options, recall, may_wait: true, ..Subscription::default() };
+        Ok(context.host.borrow_mut().open_feed(given.topic, wish))
+    })?;
+    binder.add("read_feed", |host, feed: f64| host.read_feed(whole(feed)))?;
+    binder.add("end_feed", |host, feed: f64| host.end_feed(whole(feed)))?;
+    add(binder, "hold", |context, given| Ok(context.host.borrow_mut().hold(given.topic)))?;
+    binder.add("address", |host, (topic, handle): (String, Option<f64>)| {
+        host.address(handle.map(whole), &topic)
+    })?;
+    // An id may be any bytes, and a topic is text.
+    binder.add("user_topic", |_, id: mlua::BString| format!("{USER_TOPIC_PREFIX}{}", id.escape_ascii()))?;
+    binder.add("ask", |host, handle: f64| {
+        host.ask(whole(handle)).map_or_else(|reason| (None, Some(reason)), |ticket| (Some(ticket), None))
+    })?;
     binder.add("has_broker", |host, ()| host.hub().has_broker())?;
     binder.add("task_term", |host, task: mlua::LuaString| host.hub().task_term(&task.to_string_lossy()))?;
     binder.add("next_task_term", |host, (task, known): (mlua::LuaString, Option<u64>)| {
@@ -124,7 +147,9 @@ fn push_outcome(call: &Call, tables: Tables, outcome: Outcome) -> i32 {
 impl<'a> Given<'a> {
     fn of(call: &'a Call) -> Result<Self, String> {
         let name = if let Content::String(name) = call.argument(1).content() { name } else { b"" };
-        let topic = str::from_utf8(name).ok().filter(|name| (1..=TOPIC_BYTES_MAX).contains(&name.len()));
+        let fits =
+            |name: &&str| (1..=TOPIC_BYTES_MAX).contains(&name.len()) || name.starts_with(USER_TOPIC_PREFIX);
+        let topic = str::from_utf8(name).ok().filter(fits);
         let topic = topic.ok_or_else(|| format!("a topic is 1 to {TOPIC_BYTES_MAX} bytes of UTF-8"))?;
         let [history, expire] = [2, 3].map(|number| call.argument(number).number().unwrap_or(0.0));
         let expire = Duration::from_millis(((expire * 1000.0) as u64).min(u32::MAX as u64 * 1000));

@@ -80,6 +80,10 @@ impl Envelope {
         }
     }
 
+    pub fn cid(&self) -> Option<f64> {
+        self.cid.flatten()
+    }
+
     pub fn is_request(&self) -> bool {
         self.cid.is_none()
     }

@@ -105,6 +105,11 @@ impl Answers {
         !self.awaited.is_empty()
     }
 
+    /// For a ticket of [`Self::issue`]. Its answer is given in a later step.
+    pub fn resolve(&mut self, ticket: Ticket, result: WorkResult) {
+        self.results.arrived.push_back((ticket, result));
+    }
+
     pub fn cancel(&mut self, ticket: Ticket) {
         self.awaited.remove(&ticket);
     }

@@ -12,6 +12,9 @@ use crate::process::Peer;
 const MESSAGES_MAX: usize = 64;
 const BYTES_MAX: usize = 1 << 20;
 
+/// In their place, while the server waits for an answer that the client may have sent behind its other messages.
+const BYTES_MAX_WHILE_ASKED: usize = 32 << 20;
+
 /// What a message takes besides its payload, so that empty ones count too.
 const MESSAGE_BYTES: usize = size_of::<(Kind, Vec<u8>)>();
 
@@ -26,10 +29,16 @@ pub struct Backlog {
 
 impl Backlog {
     /// Adds the message that the connections have last given. One that is handled next need not be counted.
-    pub fn push(&mut self, connections: &mut Connections<Peer>, id: Id, kind: Kind, is_counted: bool) {
+    pub fn push(
+        &mut self,
+        connections: &mut Connections<Peer>,
+        (id, kind): (Id, Kind),
+        is_counted: bool,
+        is_asked: bool,
+    ) {
         self.messages.push_back((kind, connections.payload().into()));
         self.bytes += MESSAGE_BYTES + connections.payload().len();
-        if self.messages.len() >= MESSAGES_MAX || self.bytes >= BYTES_MAX {
+        if self.is_full(is_asked) {
             self.held_since.get_or_insert_with(|| connections.now());
             connections.hold(id, true);
         }
@@ -50,6 +59,12 @@ impl Backlog {
         self.held_since.take_if(|_| self.messages.is_empty()).inspect(|_| connections.hold(id, false))
     }
 
+    /// Reads the connection again, for the answer to a question. Gives the time since which it was not read.
+    pub fn read_on(&mut self, connections: &mut Connections<Peer>, id: Id) -> Option<Instant> {
+        (!self.is_full(true)).then(|| connections.hold(id, false))?;
+        self.held_since.take()
+    }
+
     /// Returns how many messages it has dropped.
     pub fn clear(&mut self, connections: &mut Connections<Peer>, id: Id) -> usize {
         self.bytes = 0;
@@ -63,6 +78,13 @@ impl Backlog {
 
     pub fn is_empty(&self) -> bool {
         self.messages.is_empty()
+    }
+
+    fn is_full(&self, is_asked: bool) -> bool {
+        match is_asked {
+            true => self.bytes >= BYTES_MAX_WHILE_ASKED,
+            false => self.messages.len() >= MESSAGES_MAX || self.bytes >= BYTES_MAX,
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use lapps_lua::app::{Description, Event, EventKind};
+use lapps_lua::app::{Description, Event, EventKind, Ticket};
 use lapps_net::{Cause, Connections, Id};
 use lapps_proto::http::Params;
 use lapps_proto::rpc::Encoding;
@@ -10,6 +10,7 @@ use lapps_proto::{Kind, close};
 use tracing::{info, warn};
 
 use super::latest::Withheld;
+use super::questions::Questions;
 use super::socket::{Detail, Migration, Socket, Stage};
 use super::step::{Step, place_of, socket_event};
 use super::versions::Versions;
@@ -27,6 +28,7 @@ pub struct Sockets {
     /// Others that may have an event which is not on the wire.
     ready: VecDeque<Id>,
     withheld: Withheld,
+    questions: Questions,
     /// How many there have ever been.
     count: u64,
     /// The parts of a `conn.id` that name the process and this worker.
@@ -36,8 +38,8 @@ pub struct Sockets {
 
 impl Sockets {
     pub fn new(id_prefix: u64, worker: usize) -> Self {
-        let (by_slot, ready, withheld) = Default::default();
-        Self { by_slot, urgent: None, ready, withheld, count: 0, id_prefix, worker }
+        let (by_slot, ready, withheld, questions) = Default::default();
+        Self { by_slot, urgent: None, ready, withheld, questions, count: 0, id_prefix, worker }
     }
 
     pub fn has(&self, id: Id) -> bool {
@@ -141,6 +143,7 @@ impl Sockets {
         kind: Kind,
         current: u32,
     ) -> Option<Step> {
+        let is_asked = self.questions.are_open(id);
         let socket = self.get_mut(id)?;
         let is_allowed = socket.allowance().is_none_or(|it| it.admit(connections.now()));
         let (code, reason) = match (is_allowed, event_kind(socket.encoding, kind)) {
@@ -153,7 +156,7 @@ impl Sockets {
                 {
                     return Some(Step::event(current, socket_event(event_kind, id, socket.route)));
                 }
-                socket.make_pending().backlog.push(connections, id, kind, is_busy);
+                socket.make_pending().backlog.push(connections, (id, kind), is_busy, is_asked);
                 if !is_busy {
                     self.make_urgent(id);
                 }
@@ -210,6 +213,26 @@ impl Sockets {
         }
     }
 
+    #[inline]
+    pub fn questions(&self) -> &Questions {
+        &self.questions
+    }
+
+    /// From now on each of the socket's messages is looked at, and may be the answer.
+    pub fn ask(&mut self, connections: &mut Connections<Peer>, id: Id, ticket: Ticket) {
+        let Some(socket) = self.get_mut(id) else { return };
+        socket.is_straight = false;
+        if let Some(since) = socket.pending().and_then(|it| it.backlog.read_on(connections, id)) {
+            socket.allowance().into_iter().for_each(|it| it.excuse(since, connections.now()));
+        }
+        self.questions.add(id, ticket);
+    }
+
+    /// It does nothing for a ticket of another kind.
+    pub fn end_question(&mut self, ticket: Ticket) {
+        self.ready.extend(self.questions.remove(ticket));
+    }
+
     /// During [`EventKind::Pack`].
     pub fn keep_packed(&mut self, id: Id, packed: &[u8]) {
         if let Some(socket) = self.get_mut(id) {
@@ -236,11 +259,12 @@ impl Sockets {
     /// Reads no more of the socket, and closes it once the messages that it has sent are answered. An `open` that
     /// waits is not waited for: it may be one that sends until the socket closes.
     pub fn close_when_idle(&mut self, connections: &mut Connections<Peer>, id: Id, code: u16) {
+        let is_asked = self.questions.are_open(id);
         let Some(socket) = self.get_mut(id).filter(|_| connections.is_open(id)) else { return };
         let has_backlog = socket.pending().is_some_and(|pending| !pending.backlog.is_empty());
         if has_backlog || (socket.is_busy && socket.stage == Stage::Open) {
             socket.make_pending().closes_with.get_or_insert(code);
-            connections.hold(id, true);
+            connections.hold(id, !is_asked);
         } else {
             self.close(connections, id, code, "");
         }
@@ -327,6 +351,7 @@ impl Sockets {
         {
             return Some(step);
         }
+        let is_asked = self.questions.are_open(id);
         let socket = self.get_mut(id)?;
         let (version, route) = (socket.version, socket.route);
         let (kind, payload, code) = if let Some(packed) = socket.pending().and_then(|it| it.packed.take()) {
@@ -349,6 +374,7 @@ impl Sockets {
         } else {
             match socket.pending().and_then(|it| it.closes_with.take()) {
                 Some(code) => _ = self.close(connections, id, code, ""),
+                None if is_asked => {}
                 None => socket.rest(),
             }
             return None;

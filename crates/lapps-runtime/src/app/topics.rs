@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lapps_doc::{Text, Value};
 use lapps_hub::{
     BrokerAnswer, Hold, Inbox, Member, Members, Message, Publication, Recall, Reply, Sender, Subscribed,
-    Subscription, TopicError, TopicOptions,
+    Subscription, TopicError, TopicOptions, User,
 };
 use lapps_lua::app::{Answer, Reason, Ticket};
 use lapps_net::{Id, Mailbox};
@@ -14,6 +14,7 @@ use lapps_proto::rpc::{Encoding, TopicData};
 
 use super::answers::{Answers, Results};
 use super::delivery::Subscribers;
+use super::feeds::{End, Feeds};
 use super::news_queue::NewsQueue;
 use super::replay::{self, FrameBudget};
 use crate::process::news::{self, EncodedNews, Group};
@@ -30,6 +31,9 @@ pub struct Topics {
     has_gathered: bool,
     /// Publishers that wait for another worker to catch up.
     paused: Vec<(Ticket, &'static Link)>,
+    feeds: Feeds,
+    /// The topic of the user whose upgrade is about to be accepted.
+    held: Option<Hold>,
     namespace: Arc<Namespace>,
     frame_budget: FrameBudget,
     process: &'static Process,
@@ -56,12 +60,18 @@ pub enum Continuation {
     Unsubscribed(u64, String),
     /// The mirror of this topic has caught up with the broker.
     Read(Result<Hold, TopicError>, String, Box<Read>),
+    /// This feed has something to take.
+    Feed(u64),
 }
 
 /// A call that needs the topic as it is at the broker.
 #[derive(Clone)]
 pub enum Read {
     Subscribe(Id, Subscription),
+    /// For a version's `app.subscribe`.
+    OpenFeed(u32, Subscription),
+    /// Keeps the mirror for [`Topics::address`].
+    Hold,
     History(Recall),
     Presence,
     /// Answers an RPC client's `_presence`, or with a position its `_subscribe`.
@@ -84,6 +94,8 @@ impl Topics {
             from_broker,
             has_gathered: false,
             paused: Vec::new(),
+            feeds: Feeds::default(),
+            held: None,
             namespace,
             frame_budget: FrameBudget { used_bytes, limit_bytes },
             process,
@@ -181,6 +193,39 @@ impl Topics {
         list(entries.collect()).map_err(Reason::Topic)
     }
 
+    pub fn set_presence(&self, id: Id, encoding: Option<Encoding>, topic: &str, user: &User) -> bool {
+        self.namespace.hub.set_presence(topic, self.member(id, encoding), user)
+    }
+
+    /// Subscribes a socket to its user's topic, unless it has gone.
+    pub fn address(&mut self, socket: Option<(Id, Option<Encoding>)>, topic: &str) {
+        if let Some((id, encoding)) = socket {
+            // So that it is not listed to the client, and cannot fail.
+            let wish = Subscription { is_by_client: true, count_max: usize::MAX, ..Subscription::default() };
+            let _ = self.namespace.hub.subscribe(topic, self.member(id, encoding), &wish, || true);
+        }
+        self.held = None;
+    }
+
+    /// Each message is an event of its own, so a loop that is behind lets others run.
+    pub fn read_feed(&mut self, feed: u64, ticket: Ticket) {
+        if !self.feeds.wait(feed, ticket) {
+            self.queue.push_mark((ticket, Continuation::Feed(feed)));
+        }
+    }
+
+    pub fn end_feed(&mut self, feed: u64) {
+        self.namespace.hub.forget(Member { worker: self.worker, id: feed });
+        if let Some(ticket) = self.feeds.remove(feed) {
+            self.queue.push_mark((ticket, Continuation::Feed(feed)));
+        }
+    }
+
+    /// Those of one version, or all.
+    pub fn end_feeds(&mut self, version: Option<u32>) {
+        self.feeds.numbers(version).into_iter().for_each(|feed| self.end_feed(feed));
+    }
+
     pub fn forget(&mut self, id: Id, encoding: Option<Encoding>) {
         self.namespace.hub.forget(self.member(id, encoding));
     }
@@ -206,6 +251,9 @@ impl Topics {
     }
 
     pub fn queue_news(&mut self, members: Members, news: Arc<EncodedNews>, counted_bytes: usize) {
+        self.feeds.hear(&members, &news.news, |ticket, feed| {
+            self.queue.push_mark((ticket, Continuation::Feed(feed)))
+        });
         self.queue.push(members, news, counted_bytes);
     }
 
@@ -308,15 +356,24 @@ impl Topics {
                 to.sockets.withheld().drop_topic(id, &topic);
                 Progress::Done(Ok(Value::Bool(to.connections.is_open(id))))
             }
+            Continuation::Feed(feed) => Progress::Done(match self.feeds.take(feed) {
+                Ok(publication) => history_entry(&publication).ok_or(Reason::Topic(TopicError::TooLarge)),
+                Err(End::Closed) => Ok(Value::Bool(false)),
+                Err(End::Gap(cause)) => Err(Reason::Text(format!("gap: {cause}"))),
+            }),
             Continuation::Read(hold, topic, read) => hold
-                .and_then(|_hold| self.try_read(to, &topic, &read, false))
+                .and_then(|hold| {
+                    let progress = self.try_read(to, &topic, &read, false);
+                    self.held = Some(hold).filter(|_| matches!(*read, Read::Hold));
+                    progress
+                })
                 .unwrap_or_else(|error| Progress::Done(Err(Reason::Topic(error)))),
         }
     }
 
     /// With `may_wait`, the error may be [`TopicError::Behind`].
     fn try_read(
-        &self,
+        &mut self,
         to: &mut Subscribers,
         topic: &str,
         read: &Read,
@@ -327,10 +384,20 @@ impl Topics {
             Read::Subscribe(id, wish) => {
                 return self.subscribe(to, *id, topic, &Subscription { may_wait, ..wish.clone() });
             }
-            Read::History(_) if may_wait && hub.has_broker() => return Err(TopicError::Behind),
+            Read::OpenFeed(version, wish) => {
+                let id = self.feeds.next_number().ok_or(TopicError::TooManyFeeds)?;
+                let (member, wish) =
+                    (Member { worker: self.worker, id }, Subscription { may_wait, ..wish.clone() });
+                let subscribed =
+                    hub.subscribe(topic, member, &wish, || true).inspect_err(|_| hub.forget(member))?;
+                self.feeds.add(id, *version, &subscribed.kept);
+                Value::Unsigned(id)
+            }
+            Read::History(_) | Read::Hold if may_wait && hub.has_broker() => return Err(TopicError::Behind),
             Read::History(recall) => {
                 list(hub.history(topic, *recall)?.iter().filter_map(|it| history_entry(it)).collect())?
             }
+            Read::Hold => Value::Bool(true),
             Read::Presence => list(hub.presence(topic)?)?,
             Read::SendPresence(id, position) => {
                 if let Some(encoding) = to.sockets.encoding(*id) {

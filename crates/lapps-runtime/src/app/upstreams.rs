@@ -138,7 +138,9 @@ impl Upstreams {
     }
 
     pub fn receive(&mut self, connections: &mut Connections<Peer>, id: Id, kind: Kind) {
-        self.update(id, |upstream| upstream.backlog.push(connections, id, kind, !upstream.is_awaited));
+        self.update(id, |upstream| {
+            upstream.backlog.push(connections, (id, kind), !upstream.is_awaited, false)
+        });
     }
 
     pub fn end(&mut self, io: &mut EventLoop, id: Id, cause: &Cause) {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use lapps_doc::json;
-use lapps_hub::{Format, Members, News, Publication};
+use lapps_hub::{Format, Members, News, Publication, USER_TOPIC_PREFIX};
 use lapps_net::{Id, Recipients};
 use lapps_proto::rpc::{self, Encoding, TopicData};
 use lapps_proto::{Broadcast, Kind};
@@ -28,6 +28,9 @@ pub struct EncodedNews {
 
 impl Group {
     pub const ALL: [Self; 3] = [Self::Raw, Self::Cbor, Self::Json];
+
+    /// Members from this one on are no connections, but loops of `app.subscribe`.
+    pub const FIRST_FEED: u64 = (Self::ALL.len() as u64) << Id::BITS;
 
     pub fn of(encoding: Option<Encoding>) -> Self {
         match encoding {
@@ -100,6 +103,9 @@ pub fn encode_publication(publication: &Publication, group: Group) -> Option<Bro
         let message = &publication.message;
         return Some(Broadcast::new(kind_of(message.format), &message.payload));
     };
+    if publication.topic.starts_with(USER_TOPIC_PREFIX) {
+        return encode(&rpc::user_message(data_of(publication)?).ok()?, encoding);
+    }
     let position = publication.position.to_string();
     encode(&rpc::topic_message(&publication.topic, &position, data_of(publication)?).ok()?, encoding)
 }

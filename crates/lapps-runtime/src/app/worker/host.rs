@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lapps_hub::{Hub, Message, Recall, Sender, Store, Subscription, TopicOptions};
+use lapps_hub::{Hub, Message, Recall, Sender, Store, Subscription, TopicOptions, User};
 use lapps_lua::app::{
     self, Answer, Body, Declaration, Declared, Description, Dial, Event, Flow, Level, Outcome, RequestParts,
     Ticket, UpstreamEvent, Work,
@@ -83,6 +83,7 @@ impl app::Runtime for Worker {
 
     fn cancel(&mut self, ticket: Ticket) {
         self.answers.cancel(ticket);
+        self.sockets.end_question(ticket);
     }
 
     fn take_answer(&mut self, ticket: Ticket) -> Option<Answer> {
@@ -211,6 +212,19 @@ impl app::Sockets for Worker {
         self.versions.socket_count()
     }
 
+    fn ask(&mut self, handle: u64) -> Result<Ticket, &'static str> {
+        let id = Id::from_bits(handle);
+        (self.sockets.has(id) && self.io.connections.is_open(id)).then_some(()).ok_or("closed")?;
+        self.sockets
+            .questions()
+            .has_room(id)
+            .then_some(())
+            .ok_or("1000 calls to this client are unanswered")?;
+        let ticket = self.answers.issue(self.entered.version);
+        self.sockets.ask(&mut self.io.connections, id, ticket);
+        Ok(ticket)
+    }
+
     fn keep_packed(&mut self, handle: u64, packed: &[u8]) {
         self.sockets.keep_packed(Id::from_bits(handle), packed);
     }
@@ -267,6 +281,37 @@ impl app::Publisher for Worker {
     ) -> Outcome {
         let read = Read::SendPresence(Id::from_bits(handle), position);
         self.call_topics(true, |topics, caller, to| topics.read(caller, to, topic, options, read))
+    }
+
+    fn set_presence(&mut self, handle: u64, topic: &str, user: &User) -> bool {
+        let id = Id::from_bits(handle);
+        self.topics.set_presence(id, self.sockets.encoding(id), topic, user)
+    }
+
+    fn hold(&mut self, topic: &str) -> Outcome {
+        self.call_topics(true, |topics, caller, to| {
+            topics.read(caller, to, topic, TopicOptions::default(), Read::Hold)
+        })
+    }
+
+    fn address(&mut self, handle: Option<u64>, topic: &str) {
+        let id = handle.map(Id::from_bits).filter(|&id| self.io.connections.is_open(id));
+        self.topics.address(id.map(|id| (id, self.sockets.encoding(id))), topic);
+    }
+
+    fn open_feed(&mut self, topic: &str, wish: Subscription) -> Outcome {
+        let (options, read) = (wish.options, Read::OpenFeed(self.entered.version, wish));
+        self.call_topics(true, |topics, caller, to| topics.read(caller, to, topic, options, read))
+    }
+
+    fn read_feed(&mut self, feed: u64) -> Ticket {
+        let ticket = self.answers.issue(self.entered.version);
+        self.topics.read_feed(feed, ticket);
+        ticket
+    }
+
+    fn end_feed(&mut self, feed: u64) {
+        self.topics.end_feed(feed);
     }
 
     fn subscriptions(&mut self, handle: u64) -> Answer {

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use lapps_doc::Value;
+use lapps_doc::{Text, Value};
 use lapps_lua::Failure;
 use lapps_lua::app::{Event, EventKind};
 use lapps_net::{Event as NetEvent, Id};
@@ -143,6 +143,12 @@ impl Worker {
     /// Once a version's state has been dropped.
     pub fn forget_version(&mut self, version: u32) {
         self.answers.cancel_all_of(version);
+        for ticket in
+            self.sockets.questions().tickets().into_iter().filter(|&it| self.answers.waiter(it).is_none())
+        {
+            self.sockets.end_question(ticket);
+        }
+        self.topics.end_feeds(Some(version));
         self.departed.end_all_of(version);
         self.upstreams.drop_all_of(&mut self.io.connections, version);
     }
@@ -369,6 +375,14 @@ impl Worker {
         let connections = &mut self.io.connections;
         match event {
             NetEvent::Message(id, kind) if self.sockets.has(id) => {
+                if let Some(encoding) =
+                    self.sockets.encoding(id).filter(|_| self.sockets.questions().are_open(id))
+                    && let Some(ticket) =
+                        self.sockets.questions().answered_by(id, encoding, connections.payload())
+                {
+                    self.sockets.end_question(ticket);
+                    return self.answers.give(ticket, Ok(Value::String(Text::new(connections.payload()))));
+                }
                 return self.sockets.receive(connections, id, kind, self.versions.current());
             }
             NetEvent::Message(id, kind) => self.upstreams.receive(connections, id, kind),
@@ -406,6 +420,10 @@ impl Worker {
                     .into_iter()
                     .for_each(|it| self.departed.note_leaving(handle, &it.admission));
                 if self.sockets.has(id) {
+                    for ticket in self.sockets.questions().tickets_of(id) {
+                        self.sockets.end_question(ticket);
+                        self.answers.resolve(ticket, Err("closed".into()));
+                    }
                     self.sockets.end(&mut self.io.connections, id, &cause);
                     self.topics.forget(id, self.sockets.encoding(id));
                 }
@@ -549,6 +567,7 @@ impl Worker {
 /// Sockets are left only if their handlers were cut off, or the worker has failed.
 impl Drop for Worker {
     fn drop(&mut self) {
+        self.topics.end_feeds(None);
         self.sockets.ids().into_iter().for_each(|id| self.topics.forget(id, self.sockets.encoding(id)));
     }
 }

@@ -139,6 +139,7 @@ app.ws("/plain", { protocols = { "plain" } })
 
 app.ws("/agreement/:when", {
   receive = "view",
+  addressable = true,
   auth = function(req)
     req.user = { id = "anybody" }
     note_object("req", "Request", req, "PARTS")
@@ -148,6 +149,9 @@ app.ws("/agreement/:when", {
     local address = tostring(data)
     note("view:", { byte = data.byte, sub = data.sub, pointer = data.pointer })
     check_options("HistoryOptions", function(options) conn:subscribe("name", options) end)
+    check_options("HistoryOptions", function(options) app.subscribe("name", options) end)
+    check_options("CallOptions", function(options) conn:call("name", nil, options) end)
+    note("user:", getmetatable(app.user("anybody")))
     conn.state.is_used = true
     note_object("conn", "Conn", conn, "DESCRIBED")
     check_clients(address)

@@ -31,6 +31,7 @@ for _, kind in ipairs({ "ws", "rpc" }) do
     close = function(conn) print("closed " .. kind .. " " .. conn.params.name) end,
   })
 end
+app.ws("/addressed", { auth = nothing, addressable = true })
 app.topic("kept", { history = 10, presence = true })
 
 local function declarations()
@@ -43,7 +44,7 @@ local function declarations()
   end
   try("app.get", get_with, { make = named("/", {}), options = "auth origins max_body" })
   try("app.static", app.static, { make = named("/", "public", {}), options = "cache_control origins" })
-  local of_sockets = "auth open close origins protocols compress max_message max_buffered rate idle_timeout"
+  local of_sockets = "auth addressable open close origins protocols compress max_message max_buffered rate idle_timeout"
   try("app.ws", app.ws, { make = named("/", {}), options = of_sockets .. " message receive" })
   try("app.rpc", app.rpc, { make = named("/", {}), options = of_sockets .. " methods" })
   try("app.topic", app.topic, { make = named("topic", {}), options = "allow history expire presence delivery" })
@@ -88,12 +89,20 @@ local function connections()
       try("conn:send", conn.send, { conn, "data", "text" })
     else
       try("conn:notify", conn.notify, { conn, 1, "data" })
+      try("conn:call", function(self, method, params) return conn.call(self, method, params, { timeout = 0.001 }) end,
+        { conn, "method", {} })
     end
     try("conn:buffered", conn.buffered, { conn })
     try("conn:subscribe", conn.subscribe, { conn, "kept", {}, options = "last since" })
-    try("app.publish", app.publish, { "kept", "data", {}, options = "kind except" })
+    try("app.publish", app.publish, { "kept", "data", {}, options = "kind except wait" })
+    try("conn:set_presence", conn.set_presence, { conn, "kept", {} })
     try("conn:unsubscribe", conn.unsubscribe, { conn, "kept" })
   end
+  local user = app.user("ann")
+  try("app.user", app.user, { "ann" })
+  try("user:send", user.send, { user, "data", "text" })
+  try("user:close", user.close, { user, 1000, "reason" })
+  try("app.subscribe", app.subscribe, { "kept", {}, options = "last since" })
   try("app.history", app.history, { "kept", {}, options = "last since" })
   try("app.presence", app.presence, { "kept" })
   try("app.disconnect", app.disconnect, { "kept", 1000, "reason" })

@@ -30,3 +30,12 @@ end
 
 app.rpc("/rpc", { auth = auth, methods = { run = run } })
 app.ws("/raw", run)
+
+local function slow_open(conn)
+  while conn.user.id == "slow" and not app.shared:get("may open") do
+    app.sleep(0.01)
+  end
+end
+
+app.rpc("/addressed/rpc", { auth = auth, addressable = true, open = slow_open, methods = { run = run } })
+app.ws("/addressed/raw", { auth = auth, addressable = true })

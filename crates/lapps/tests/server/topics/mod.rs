@@ -4,13 +4,16 @@ mod cluster;
 mod delivery;
 mod detached;
 mod failures;
+mod feeds;
 mod history;
 mod methods;
 mod presence;
+mod questions;
 mod rejoining;
 mod shards;
 mod tasks;
 mod traffic;
+mod users;
 
 use crate::support::*;
 
