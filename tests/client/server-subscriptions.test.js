@@ -82,7 +82,7 @@ clientTest("a topic that the program takes over is resumed once", async (context
   assert.deepEqual(own, [1, 2]);
 });
 
-clientTest("more topics than the route's rate allows are each resumed or told as a gap", async (context) => {
+clientTest("resuming many topics does not count against the route's `rate`", async (context) => {
   const { connect, proxy, direct } = context;
   const topics = range(1, 50).map((n) => `many:${n}`);
   const settled = new Set();
@@ -94,7 +94,7 @@ clientTest("more topics than the route's rate allows are each resumed or told as
   for (const topic of topics) await direct.call("publish", [topic, 1]);
   proxy.restore();
   await until("each is settled", () => settled.size === topics.length);
-  assert.equal(client.states.filter(({ code }) => code === 1008).length, 1);
+  assert.equal(client.states.filter(({ code }) => code === 1008).length, 0);
   assert.equal(await client.call("echo", ["still here"]), "still here");
 });
 
@@ -125,4 +125,9 @@ clientTest("cuts at any byte hide no loss and repeat nothing", async ({ connect,
   // A gap is told after the message before it, though perhaps after some that follow it too.
   if (lastHole) assert.ok(seen.lastIndexOf("gap") > seen.indexOf(numbers[numbers.indexOf(lastHole) - 1]), String(seen));
   assert.equal(numbers.at(-1), 301);
+});
+
+clientTest("a program has all of a route's `rate` to itself", async ({ connect, proxy }) => {
+  const client = connect({ onMessage() {} }, proxy.url("/limited"));
+  assert.deepEqual(await Promise.all(range(1, 10).map((n) => client.call("echo", [n]))), range(1, 10));
 });

@@ -22,7 +22,7 @@ interface Progress {
 export class ServerSubscriptions {
   /** The one that was heard of first comes first. */
   readonly #topics = new Map<string, Progress>();
-  #mayFetch = true;
+  #mayAsk = true;
 
   constructor(
     private readonly settings: Settings,
@@ -49,17 +49,24 @@ export class ServerSubscriptions {
   resume(connection: Connection): void {
     if (!this.settings.onMessage) return;
     for (const progress of this.#topics.values()) progress.brokeAt ??= progress.position;
-    // The answer comes after `open`. A server that is too old to give one leaves a gap in each topic.
-    connection.ask("_subscriptions", [], (_, result) => {
+    const takeList = (result: unknown) => {
       const starts = new Map(((result ?? []) as Origin[]).map(({ topic, position }) => [topic, position]));
       for (const [topic, progress] of [...this.#topics]) this.#catchUp(connection, topic, progress, starts.get(topic));
       for (const [topic, position] of starts) if (!this.isTaken(topic)) this.#progressOf({ topic, position });
+    };
+    if (!this.#mayAsk) {
+      takeList([]);
+      return;
+    }
+    // The answer comes after `open`. A server that is too old to give one leaves a gap in each topic.
+    connection.ask("_subscriptions", [], (_, result) => {
+      takeList(result);
     });
   }
 
   suspend(closeCode: number): void {
-    // A request for each topic may be more than the route's `rate` allows, and would end every new connection.
-    if (closeCode === POLICY_VIOLATION) this.#mayFetch = false;
+    // An older server counts the question against the route's `rate`, so it could end every new connection.
+    if (closeCode === POLICY_VIOLATION) this.#mayAsk = false;
   }
 
   /** `start` is where the subscription of this connection begins, if there is one. */
@@ -77,8 +84,8 @@ export class ServerSubscriptions {
       if (progress.position === since) progress.position = start;
       if (isGap) this.#tellGap(topic);
     };
-    if (start === since || !this.#mayFetch) {
-      settle(start !== since);
+    if (start === since) {
+      settle(false);
       return;
     }
     // The topic's `allow` decides, since the history may hold messages from before this user was let in.

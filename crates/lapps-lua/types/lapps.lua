@@ -50,6 +50,7 @@ function req:form() end
 ---@field auth? lapps.app.Auth sets `req.user`
 ---@field origins? string|string[] for CORS: exact origins, or "*"
 ---@field max_body? integer 16 MiB by default
+---@field inflate? boolean with `false` the body is as it was sent, whatever its Content-Encoding
 
 ---Answers GET and HEAD. The path takes `:name` and a final `*name`.
 ---@param path string

@@ -13,6 +13,9 @@ use crate::target::{Login, Target};
 /// For connecting, and for each command.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+const CLOSED: &str = "it has closed the connection; check that the port is that of Redis or Valkey, \
+                      and whether the URL needs rediss://";
+
 /// It sends one command at a time.
 pub struct Connection<S> {
     stream: S,
@@ -97,9 +100,7 @@ impl<S: Stream> Connection<S> {
                 if let Some(frame) = take_frame(&mut self.input)? {
                     return Ok(frame);
                 } else if self.stream.read_buf(&mut self.input).await.map_err(lost)? == 0 {
-                    return Err(
-                        "it has closed the connection; if it is Redis, the URL may need rediss://".into()
-                    );
+                    return Err(CLOSED.into());
                 }
             }
         })

@@ -29,7 +29,7 @@ function Request.__index(req, key)
     end
     return methods[key]
   end
-  local part = calls.request_part(rawget(req, "_head"), key)
+  local part = calls.request_part(rawget(req, "_head"), key, rawget(req, "_is_as_sent"))
   req[key] = part
   return part
 end
@@ -75,6 +75,9 @@ function request.take(route)
   }, Request)
   if event.body.length >= LONG_BODY_BYTES then
     req._limit = route.limit
+  end
+  if route.inflate == false then
+    req._is_as_sent = true
   end
   return req
 end

@@ -21,7 +21,7 @@ local METHODS = checks.rule("a table of functions, by names with no dot or leadi
   return true
 end)
 
-local HTTP_OPTIONS = { auth = checks.callback, origins = ORIGINS, max_body = checks.bytes }
+local HTTP_OPTIONS = { auth = checks.callback, origins = ORIGINS, max_body = checks.bytes, inflate = checks.boolean }
 local STATIC_OPTIONS = { origins = ORIGINS, cache_control = checks.string }
 
 ---@param key string
@@ -59,6 +59,7 @@ end)
 ---@field title string for the log
 ---@field take_params fun(): table<string, string> those of the last event
 ---@field limit integer the bytes of one body or message
+---@field inflate boolean?
 ---@field handler function
 ---@field auth function?
 ---@field addressable boolean?

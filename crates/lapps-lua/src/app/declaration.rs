@@ -17,6 +17,7 @@ pub enum Target {
         method: Option<String>,
         max_body: Option<u64>,
         has_auth: bool,
+        inflates: bool,
     },
     Socket(SocketOptions),
     Files {
@@ -63,6 +64,7 @@ impl mlua::FromLua for Declaration {
                 method: text("method")?,
                 max_body: size("max_body")?.map(|it| it as u64),
                 has_auth: table.contains_key("auth")?,
+                inflates: table.get::<Option<bool>>("inflate")?.unwrap_or(true),
             },
             Some("files") => Target::Files {
                 folder: text("folder")?.unwrap_or_default(),

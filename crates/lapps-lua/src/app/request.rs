@@ -33,7 +33,7 @@ fn part(call: &Call, tables: Tables) -> Outcome {
         b"method" => call.push_string(request.method.as_bytes()),
         b"path" => call.push_string(&decoded::path(request.path())),
         b"query" => tables.push(call, &form(request.query().as_bytes())?),
-        b"headers" => push_strings(call, &headers(&request), |it| it),
+        b"headers" => push_strings(call, &headers(&request, call.argument(3).is_true()), |it| it),
         b"cookies" => push_strings(call, &decoded::cookies(&request.headers), |it| it.as_bytes()),
         _ => return Ok(0),
     }
@@ -41,9 +41,11 @@ fn part(call: &Call, tables: Tables) -> Outcome {
 }
 
 /// Those that describe a compressed body would mislead a handler, which gets it inflated.
-fn headers(request: &Request) -> BTreeMap<String, Vec<u8>> {
+fn headers(request: &Request, is_as_sent: bool) -> BTreeMap<String, Vec<u8>> {
     let mut headers = decoded::headers(&request.headers);
-    if headers.contains_key("content-encoding") && Terms::of(request).is_ok_and(|it| it.coding.is_inflated())
+    if !is_as_sent
+        && headers.contains_key("content-encoding")
+        && Terms::of(request).is_ok_and(|it| it.coding.is_inflated())
     {
         headers.retain(|name, _| name != "content-encoding" && name != "content-length");
     }

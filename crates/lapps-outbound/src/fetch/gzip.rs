@@ -21,9 +21,9 @@ pub fn packed_bytes_max(bytes_max: usize) -> usize {
 
 /// Of all its members (RFC 1952, section 2.2). It stops soon after `bytes_max`.
 pub async fn inflate(mut packed: &[u8], bytes_max: usize) -> Result<Vec<u8>, String> {
-    let mut body = Vec::new();
-    // Some servers add zeros or a newline, which browsers pass over.
-    while body.len() <= bytes_max && !packed.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace()) {
+    let (mut body, mut is_first) = (Vec::new(), !packed.is_empty());
+    // Some servers add a newline or a comment, which browsers pass over.
+    while body.len() <= bytes_max && (std::mem::take(&mut is_first) || packed.starts_with(b"\x1f\x8b")) {
         let (mut member, mut count) = (GzDecoder::new(&mut packed), STEP_BYTES);
         while count == STEP_BYTES && body.len() <= bytes_max {
             let step = member.by_ref().take(STEP_BYTES as u64).read_to_end(&mut body);

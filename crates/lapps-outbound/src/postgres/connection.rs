@@ -106,11 +106,26 @@ impl Connection {
             Err(error) if !connection.is_ready() => return Err(error),
             outcome => connection.named = outcome.unwrap_or(false).then(HashSet::new),
         }
+        if connection.is_behind_pooler() {
+            match connection.run(messages::READ_SESSION, true).await {
+                Err(error) if !connection.is_ready() => return Err(error),
+                // What only speaks Postgres's protocol may have no such settings.
+                outcome => connection.keep_session(&outcome.unwrap_or_default().rows)?,
+            }
+        }
         Ok(connection)
     }
 
     pub async fn holds(&mut self, condition: &str) -> Result<bool, Error> {
         Ok(self.run(&format!("select where {condition}"), false).await?.tag == "SELECT 1")
+    }
+
+    fn keep_session(&mut self, statements: &Rows) -> Result<(), Error> {
+        self.login_settings.push(';');
+        for row in &statements.raw {
+            self.login_settings.extend(cells(row)?.into_iter().flatten().map(String::from_utf8_lossy));
+        }
+        Ok(())
     }
 
     fn is_behind_pooler(&self) -> bool {

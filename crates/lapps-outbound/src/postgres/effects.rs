@@ -40,10 +40,12 @@ fn may_leave_state(statement: &[&str]) -> bool {
         && (!is_among(statement.get(1), &["local", "transaction", "constraints"])
             || statement.get(2) == Some(&"."));
     let is_lasting_at = |place: usize| match &statement[place..] {
-        [name, "(", arguments @ ..] if name.eq_ignore_ascii_case("set_config") => !ends_with_true(arguments),
-        [name, "(", ..] => is_among(Some(name), &LASTING_FUNCTIONS),
+        [name, "(", arguments @ ..] if is_name(name, &["set_config"]) => !ends_with_true(arguments),
+        [name, "(", ..] => is_name(name, &LASTING_FUNCTIONS),
+        [name, word, ..] if is_name(name, &["pg_settings"]) => is_among(Some(word), &["set"]),
         [before, word, ..] if is_among(Some(word), &["temp", "temporary", "pg_temp"]) => {
             is_among(Some(before), &["create", "replace", "local", "global", "into", "table"])
+                && !statement.windows(3).any(|it| starts_with(it, &["on", "commit", "drop"]))
         }
         _ => false,
     };
@@ -59,12 +61,16 @@ fn ends_with_true(arguments: &[&str]) -> bool {
         depth += i32::from(*it == "(") - i32::from(*it == ")");
         depth == 0
     });
-    matches!(&arguments[..end.unwrap_or(0)], [.., ",", last] if last.eq_ignore_ascii_case("true"))
+    matches!(&arguments[..end.unwrap_or(0)], [.., ",", last] if is_among(Some(last), &["true", "'true'", "'t'", "'on'"]))
 }
 
 fn starts_with(tokens: &[&str], words: &[&str]) -> bool {
     tokens.len() >= words.len()
         && tokens.iter().zip(words).all(|(token, word)| token.eq_ignore_ascii_case(word))
+}
+
+fn is_name(token: &str, names: &[&str]) -> bool {
+    is_among(Some(&token.trim_matches('"')), names)
 }
 
 fn is_among(token: Option<&&str>, words: &[&str]) -> bool {
@@ -145,6 +151,12 @@ mod tests {
             ("select set_config('a', 'b', $1)", true),
             ("select pg_advisory_lock (1)", true),
             ("create temp table t ()", true),
+            (r#"select "set_config"('a', 'b', false)"#, true),
+            ("update pg_catalog.pg_settings set setting = '1' where name = 'a'", true),
+            (
+                "create temp table t () on commit drop; select set_config('a', 'b', 't'); table pg_settings",
+                false,
+            ),
             ("do $$ begin set role a; end $$", true),
             ("set local role a; set transaction read only; set constraints all deferred", false),
             ("select set_config('a', f($1), TRUE), pg_advisory_xact_lock(1), temp from t", false),

@@ -31,6 +31,13 @@ pub fn restore_settings(reported: &[(String, String)]) -> String {
     format!("select {}", calls.collect::<Vec<_>>().join(", "))
 }
 
+/// Gives SQL that restores what a session has been set to, such as by a pooler's `connect_query`. The role comes last.
+pub const READ_SESSION: &str = "select pg_catalog.format('select pg_catalog.set_config(%L, %L, false);', name, value) \
+    from (select 1, name, pg_catalog.current_setting(name) from pg_catalog.pg_settings \
+            where source = 'session' and name not like 'transaction%' \
+          union all select 2, 'role', pg_catalog.current_setting('role')) as it (place, name, value) \
+    order by place";
+
 /// Has the server say which types it infers.
 pub fn parse_unnamed(statement: &Statement, declared: &[Oid], output: &mut BytesMut) -> Result<(), String> {
     frontend::parse("", &statement.sql, declared.iter().copied(), output).or(Err(TOO_LARGE))?;

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use lapps_doc::Value;
 use lapps_redis::{Endpoint, Finder, Layout, Slot, Target};
 use parking_lot::Mutex;
+use tokio::time::timeout;
 use tracing::warn;
 
 use super::server::Server;
@@ -20,6 +21,9 @@ const REPLY_BYTES_MAX: usize = 64 << 20;
 
 /// Sentinels or a cluster are asked again after this time, as calls come.
 const LAYOUT_LIFETIME: Duration = Duration::from_millis(500);
+
+/// A call waits for that answer if the last is older than this, but no longer than this again.
+const LAYOUT_AGE_MAX: Duration = Duration::from_secs(1);
 
 pub struct Redis {
     target: Arc<Target>,
@@ -38,6 +42,8 @@ struct Known {
     servers: Vec<Arc<Server>>,
     /// When a search for the layout last began, unless it cannot change.
     searched_at: Option<Instant>,
+    /// When one has last begun in the background, ended or been given up, likewise.
+    checked_at: Option<Instant>,
     is_verified: bool,
 }
 
@@ -66,6 +72,11 @@ impl Redis {
 
     /// The server for a command with this slot, or with none.
     pub(super) async fn server(self: &Arc<Self>, slot: Option<Slot>) -> Result<Arc<Server>, String> {
+        // A primary that has been replaced may take writes for some seconds more, and lose them.
+        if self.known.lock().checked_at.is_some_and(|time| time.elapsed() > LAYOUT_AGE_MAX) {
+            let _ = Box::pin(timeout(LAYOUT_AGE_MAX, self.search())).await;
+            self.known.lock().checked_at = Some(Instant::now());
+        }
         if let Some(server) = self.known_server(slot) {
             return Ok(server);
         }
@@ -109,7 +120,7 @@ impl Redis {
     fn known_server(self: &Arc<Self>, slot: Option<Slot>) -> Option<Arc<Server>> {
         let mut known = self.known.lock();
         if known.searched_at.is_some_and(|time| time.elapsed() >= LAYOUT_LIFETIME) {
-            known.searched_at = Some(Instant::now());
+            (known.searched_at, known.checked_at) = (Some(Instant::now()), Some(Instant::now()));
             side::handle().spawn(self.clone().find(Instant::now()));
         }
         let layout = known.layout.as_ref()?;
@@ -143,6 +154,7 @@ impl Redis {
         known.servers.retain(|server| layout.primaries().contains(&server.endpoint));
         (known.layout, known.is_verified) = (Some(layout), true);
         known.searched_at = finder.is_following().then_some(began);
+        known.checked_at = finder.is_following().then(Instant::now);
         Ok(())
     }
 }

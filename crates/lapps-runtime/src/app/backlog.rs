@@ -93,17 +93,29 @@ pub struct Allowance {
     rate: f64,
     credit: f64,
     counted: Instant,
+    has_had_grant: bool,
 }
 
 impl Allowance {
     pub fn new(rate: f64, now: Instant) -> Self {
-        Self { rate, credit: rate.max(1.0), counted: now }
+        Self { rate, credit: rate.max(1.0), counted: now, has_had_grant: false }
     }
 
     pub fn admit(&mut self, now: Instant) -> bool {
         let earned = (now - std::mem::replace(&mut self.counted, now)).as_secs_f64() * self.rate;
         self.credit = (self.credit + earned).min(self.rate.max(1.0)).max(self.credit) - 1.0;
         self.credit >= 0.0
+    }
+
+    pub fn add(&mut self, messages: usize) {
+        self.credit += messages as f64;
+    }
+
+    /// As [`Self::add`], but only the first time.
+    pub fn grant(&mut self, messages: usize) {
+        if !std::mem::replace(&mut self.has_had_grant, true) {
+            self.add(messages);
+        }
     }
 
     /// What came while the server was not reading arrives at once, through no fault of the client.

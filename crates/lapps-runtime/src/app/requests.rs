@@ -93,6 +93,9 @@ impl Requests {
             Next::Call { max_body, has_auth, .. } => (Some(max_body), has_auth),
             _ => (None, false),
         };
+        if let Next::Call { inflates: false, .. } = next {
+            terms.coding = Coding::Identity;
+        }
         let mut upload = Upload::Done;
         let body_fault = match (&held, max_body) {
             (_, Some(_)) if terms.coding == Coding::Unknown => Some(Refusal::UnknownContentCoding),

@@ -119,6 +119,8 @@ impl Sockets {
             detail: Some(Box::new(Detail { path, protocol, deflate, ..Detail::default() })),
         });
         socket.set_rate(socket_route.options.rate, || connections.now());
+        // For the `_subscriptions` that the JavaScript client begins with, and its program does not count on.
+        socket.allowance().into_iter().for_each(|it| it.add(encoding.is_some().into()));
         versions.count_socket(version, 1);
         self.count += 1;
         connections.pin(id);
@@ -231,6 +233,11 @@ impl Sockets {
     /// It does nothing for a ticket of another kind.
     pub fn end_question(&mut self, ticket: Ticket) {
         self.ready.extend(self.questions.remove(ticket));
+    }
+
+    /// Once, beyond its `rate`.
+    pub fn grant_messages(&mut self, id: Id, count: usize) {
+        self.get_mut(id).and_then(Socket::allowance).into_iter().for_each(|it| it.grant(count));
     }
 
     /// During [`EventKind::Pack`].

@@ -37,6 +37,7 @@ pub enum Next {
         route: u32,
         max_body: u64,
         has_auth: bool,
+        inflates: bool,
     },
     Upgrade(Box<Opening>),
     /// Plan again, once the disk has answered for this route.
@@ -74,9 +75,16 @@ impl Site {
         }
         let is_get = matches!(request.method, "GET" | "HEAD");
         let chosen = self.first(visit.path, params, |number, action, params| match action {
-            Action::Handler { method, max_body, has_auth } if takes(method.as_deref(), request.method) => {
+            Action::Handler { method, max_body, has_auth, inflates }
+                if takes(method.as_deref(), request.method) =>
+            {
                 Some(if params.are_utf8() {
-                    Next::Call { route: number, max_body: *max_body, has_auth: *has_auth }
+                    Next::Call {
+                        route: number,
+                        max_body: *max_body,
+                        has_auth: *has_auth,
+                        inflates: *inflates,
+                    }
                 } else {
                     reply(400)
                 })

@@ -32,7 +32,7 @@ pub struct Route {
 }
 
 pub(super) enum Action {
-    Handler { method: Option<String>, max_body: u64, has_auth: bool },
+    Handler { method: Option<String>, max_body: u64, has_auth: bool, inflates: bool },
     Socket(SocketRoute),
     Files(Folder),
 }
@@ -53,9 +53,9 @@ impl Site {
         let mut patterns = vec![Pattern::parse(&path)?];
         let names = patterns[0].names.clone();
         let action = match target {
-            Target::Handler { method, max_body, has_auth } => {
+            Target::Handler { method, max_body, has_auth, inflates } => {
                 let max_body = max_body.unwrap_or(DEFAULT_MAX_BODY).min(STRING_BYTES_MAX as u64);
-                Action::Handler { method, max_body, has_auth }
+                Action::Handler { method, max_body, has_auth, inflates }
             }
             Target::Socket(options) => Action::Socket(SocketRoute::new(options, rules)?),
             Target::Files { .. } if !names.is_empty() => return Err("a prefix has no :name or *name".into()),

@@ -1,7 +1,7 @@
 //! Accepts connections, applies the server's ACL and limit, and passes them to the workers.
 
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -133,7 +133,11 @@ impl Acceptor {
         for _ in 0..ACCEPTS_MAX {
             match self.headroom.accept(&port.socket) {
                 Ok((socket, peer)) => {
-                    peer.as_socket().into_iter().zip([socket]).for_each(|it| self.admit(it, host))
+                    let Some(mut peer) = peer.as_socket() else { continue };
+                    if port.is_twin {
+                        peer.set_ip(Ipv4Addr::LOCALHOST.into());
+                    }
+                    self.admit((peer, socket), host);
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}

@@ -28,6 +28,8 @@ pub struct Resources {
 pub struct Port {
     pub socket: Socket,
     pub address: SocketAddr,
+    /// It is the IPv6 half of `localhost`, whose clients count as 127.0.0.1. An ACL may name only that.
+    pub is_twin: bool,
 }
 
 impl Resources {
@@ -96,7 +98,7 @@ impl Port {
         socket.set_tcp_nodelay(true)?;
         socket.bind(&address.into())?;
         let address = socket.local_addr()?.as_socket().unwrap_or(address);
-        Ok(Self { socket, address })
+        Ok(Self { socket, address, is_twin: false })
     }
 
     /// The other half of `localhost`, which many containers lack.
@@ -109,7 +111,7 @@ impl Port {
                 warnings.push(Diagnostic::warning(message).help("free that port, or choose another"));
             }
         };
-        Self::bind(address, true).inspect_err(warn).ok()
+        Self::bind(address, true).inspect_err(warn).ok().map(|port| Self { is_twin: true, ..port })
     }
 
     pub fn listen(&self) -> Result<(), Box<Diagnostic>> {

@@ -34,7 +34,8 @@ fn every_form_of_address_is_served(io: Io) {
 fn localhost_is_both_addresses(io: Io) {
     let twin = |address: SocketAddr| SocketAddr::from((Ipv6Addr::LOCALHOST, address.port()));
     for (ip, listen) in [("127.0.0.2", "localhost:0"), ("LocalHost", "0")] {
-        let home = Installation::new(io).ws(json!({"ip": ip}));
+        let home =
+            Installation::new(io).ws(json!({"ip": ip, "acl": {"policy": "deny", "exclude": ["127.0.0.1"]}}));
         let server = home.start_with(|command| command.args(["--listen", listen, "--admin=localhost:0"]));
         assert_eq!(server.address.ip().to_string(), "127.0.0.1");
         assert_eq!(server.addresses(2), [server.address, twin(server.address)]);

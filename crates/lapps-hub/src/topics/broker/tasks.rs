@@ -73,8 +73,13 @@ impl Tasks {
         let (Some((epoch, until)), now) = (lease.own(), Instant::now()) else { return };
         let record = own_record(shards, epoch);
         self.all.lock().retain(|name, task| {
-            let had_it = task.held.is_some();
+            let (had_it, was_held) = (task.held.is_some(), task.is_held());
             task.extend(epoch, until);
+            // The task may have seen its lease run out, and stopped, just before this renewal came.
+            if task.is_held() && !was_held {
+                task.term += 1;
+                self.has_changed.notify_waiters();
+            }
             if lease.has_resigned || task.watchers == 0 && now > task.wanted_at + UNWANTED_AFTER {
                 shards.ask(name.clone(), Order::Release(record.clone()));
                 task.held = None;

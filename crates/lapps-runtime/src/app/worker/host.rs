@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lapps_doc::Value;
 use lapps_hub::{Hub, Message, Recall, Sender, Store, Subscription, TopicOptions, User};
 use lapps_lua::app::{
     self, Answer, Body, Declaration, Declared, Description, Dial, Event, Flow, Level, Outcome, RequestParts,
@@ -316,7 +317,12 @@ impl app::Publisher for Worker {
 
     fn subscriptions(&mut self, handle: u64) -> Answer {
         let id = Id::from_bits(handle);
-        self.topics.subscriptions(id, self.sockets.encoding(id))
+        let answer = self.topics.subscriptions(id, self.sockets.encoding(id));
+        // The client may now resume each of them.
+        if let Ok(Value::Array(topics)) = &answer {
+            self.sockets.grant_messages(id, topics.len());
+        }
+        answer
     }
 
     fn wait_in_crowd(&mut self, topic: &str) -> Option<Ticket> {

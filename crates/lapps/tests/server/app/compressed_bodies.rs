@@ -17,6 +17,7 @@ on_both_reactors!(
 
 const SOURCE: &str = "
     app.post('/echo', function(req) return req.body end)
+    app.post('/raw', {inflate = false}, function(req) return req.headers['content-encoding'] .. #req.body end)
     app.post('/small', {max_body = 1000}, function(req) return req.body end)
     app.post('/json', function(req) return {req:json(), req.headers} end)
     app.post('/hook', {auth = function(req) return req.query.read and {id = req.body} end}, function(req) return req.user.id end)";
@@ -48,6 +49,9 @@ fn a_handler_gets_the_body_inflated(io: Io) {
         case(coding);
         assert_eq!(client.ask(coded("/json", coding, &body)).json(), json!([[1, 2], {"host": "localhost"}]));
     }
+    ["gzip", "snappy"]
+        .into_iter()
+        .for_each(|it| _ = client.ask(coded("/raw", it, b"abc")).says(&format!("{it}3")));
     client.ask(coded("/echo", "identity", b"plain")).says("plain");
     client.ask(coded("/echo", "br", b"")).says("");
     client.ask(coded("/nowhere", "br", b"body")).is(404);

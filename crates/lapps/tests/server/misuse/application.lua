@@ -42,7 +42,7 @@ local function declarations()
   local function get_with(path, options)
     return app.get(path, options, nothing)
   end
-  try("app.get", get_with, { make = named("/", {}), options = "auth origins max_body" })
+  try("app.get", get_with, { make = named("/", {}), options = "auth origins max_body inflate" })
   try("app.static", app.static, { make = named("/", "public", {}), options = "cache_control origins" })
   local of_sockets = "auth addressable open close origins protocols compress max_message max_buffered rate idle_timeout"
   try("app.ws", app.ws, { make = named("/", {}), options = of_sockets .. " message receive" })

@@ -95,9 +95,15 @@ impl Postgres {
 
     /// PgBouncer, which gives each transaction any of its two sessions. `more` are lines of its settings.
     pub fn start_pooler(&self, more: &str) -> (Process, SocketAddr) {
+        self.start_pooler_with("", more)
+    }
+
+    /// `of_database` are more words for the line of its one database.
+    pub fn start_pooler_with(&self, of_database: &str, more: &str) -> (Process, SocketAddr) {
         let (address, folder, port) = (private_address(1), self.folder.path().display(), self.address.port());
         let settings = format!(
-            "[databases]\npostgres = host={folder} port={port} user=postgres\n[pgbouncer]\nlisten_addr = {}\n\
+            "[databases]\npostgres = host={folder} port={port} user=postgres {of_database}\n\
+             [pgbouncer]\nlisten_addr = {}\n\
              listen_port = {}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n\
              default_pool_size = 2\nserver_round_robin = 1\n{more}\n",
             address.ip(),

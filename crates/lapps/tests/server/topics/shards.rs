@@ -9,6 +9,7 @@ on_both_reactors!(
     a_handler_keeps_its_order_across_shards,
     slots_move_under_traffic,
     a_shard_fails_over_and_costs_only_its_own_topics,
+    a_primary_that_is_replaced_alive_leaves_no_silent_gap,
     a_cluster_grows_from_one_shard,
     sentinels_name_the_primary_and_then_its_successor,
     sentinels_may_want_tls,
@@ -111,6 +112,27 @@ fn a_shard_fails_over_and_costs_only_its_own_topics(io: Io) {
         assert_eq!(*tally == Tally::default(), place != lost, "{tally:?}");
     }
     assert_eq!(Rpc::to(&nodes[1], "ann").present(room), ["bob"]);
+}
+
+/// The replica is cut off from its primary first, so the messages that follow are sure to be lost.
+fn a_primary_that_is_replaced_alive_leaves_no_silent_gap(io: Io) {
+    let shards = Shards::start("redis-server", true);
+    let (server, topic) = (node(io, &shards.url()), &shards.topics("kept:")[0]);
+    let (mut feed, [primary, replica]) = (Rpc::to(&server, "feed"), [&shards.0[0], &shards.0[3]]);
+    feed.publish(topic, 1..=1);
+    let position = feed.run(&format!("return app.history('{topic}')[1].position"));
+    wait_until("the replica to have it", || replica.call(&["DBSIZE"]) == primary.call(&["DBSIZE"]));
+    primary.call(&["ACL", "SETUSER", "default", "-psync", "-sync"]);
+    primary.call(&["CLIENT", "KILL", "TYPE", "replica"]);
+    feed.publish(topic, 2..=2);
+    feed.run(&format!(
+        "app.spawn(function() while true do pcall(app.publish, '{topic}', '') app.sleep(0.01) end end)"
+    ));
+    assert_eq!(replica.call(&["CLUSTER", "FAILOVER", "TAKEOVER"]), "OK");
+    wait_until("a gap", || {
+        Rpc::to(&server, "ann").try_call("_subscribe", json!([topic, {"since": position}])) == Some(Err(410))
+    });
+    assert_eq!(feed.run(&format!("return app.history('{topic}')[1].data.n")), 1, "and not for its age");
 }
 
 /// With one shard the channels are the plain ones, which nodes of the first release hear too.

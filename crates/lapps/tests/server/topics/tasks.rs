@@ -5,6 +5,7 @@ use super::*;
 on_both_reactors!(
     one_node_runs_a_task_and_another_takes_over,
     a_node_that_wakes_from_a_stall_takes_no_further_step,
+    a_task_goes_on_after_a_renewal_that_comes_late,
     a_restarted_node_does_not_wait_for_its_former_self,
     a_record_without_an_epoch_holds_until_it_expires,
 );
@@ -66,6 +67,26 @@ fn a_node_that_wakes_from_a_stall_takes_no_further_step(io: Io) {
         it.split_once(' ').map(|(node, epoch)| (node.to_owned(), epoch.parse::<u64>().unwrap())).unwrap()
     });
     assert!(before.0 == after.0 && before.1 < after.1, "{before:?} {after:?}");
+}
+
+/// The node's lease is made to last at the broker, so that it is renewed with the epoch that it had.
+fn a_task_goes_on_after_a_renewal_that_comes_late(io: Io) {
+    let redis = Redis::start(&[]);
+    let server = stepping(io, &redis);
+    server.wait_for_stdout("step");
+    let record = redis.call(&["GET", RECORD]);
+    let prolong = "redis.call('ZADD', KEYS[1], 99999999999999, redis.call('ZRANGE', KEYS[1], 0, 0)[1])";
+    let mut cli = std::process::Command::new("redis-cli");
+    let mut cli = Process::spawn(cli.args(["-u", &redis.url()]));
+    cli.write_stdin(
+        format!("MULTI\nEVAL \"{prolong}\" 1 lapps:1:nodes:{{site/}}\nCLIENT PAUSE 20000 WRITE\nEXEC\n")
+            .as_bytes(),
+    );
+    server.wait_for_stderr("has lost its lease");
+    redis.call(&["CLIENT", "UNPAUSE"]);
+    wait_until("the task to run again", || server.stderr().matches("runs on this node").count() == 2);
+    assert_eq!(redis.call(&["GET", RECORD]), record);
+    cli.signal(Signal::KILL);
 }
 
 /// The former lease is made to last for good, so only knowing that its process has gone can end it.

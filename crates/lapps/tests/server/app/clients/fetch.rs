@@ -119,12 +119,11 @@ fn gzip_is_read_to_its_end(io: Io) {
     });
     start(io, json!({}), "", &[("URL", &url)]).evaluate(
         r#"local function get(path, options) return app.fetch(os.getenv("URL") .. path, options) end
-        for _, path in ipairs({ "/members", "/old-name", "/padded" }) do
+        for _, path in ipairs({ "/members", "/old-name", "/padded", "/more" }) do
           same(get(path), { status = 200, headers = {}, body = "one " .. ("two"):rep(50000) })
         end
         mentions(select(2, get("/members", { max_body = 150003 })), "`max_body`")
         mentions(select(2, get("/cut")), "damaged or cut short")
-        mentions(select(2, get("/more")), "damaged or cut short")
         same(get("/empty").body, "")
         same(get("/").headers["content-encoding"], "other")
         mentions(get("/").body, "accept-encoding: gzip")

@@ -2,7 +2,7 @@
 
 use super::*;
 
-on_both_reactors!(no_state_outlives_its_transaction);
+on_both_reactors!(no_state_outlives_its_transaction, a_reset_keeps_what_the_pooler_has_set);
 
 const SOURCE: &str = r#"
     db = app.postgres(os.getenv("URL") .. "?application_name=it's%5C")
@@ -61,4 +61,18 @@ fn no_state_outlives_its_transaction(io: Io) {
         in_transaction("set role guest", "insert into late values (2)")"#,
     );
     assert_eq!(postgres.sql("table audit"), "guest", "a deferred trigger runs before the reset");
+}
+
+fn a_reset_keeps_what_the_pooler_has_set(io: Io) {
+    let postgres = Postgres::start();
+    postgres.sql("create role guest");
+    let (_pooler, address) =
+        postgres.start_pooler_with("connect_query='set search_path = shop; set role guest'", "");
+    let server = start(io, json!({}), SOURCE, &[("URL", &format!("postgres://postgres@{address}/postgres"))]);
+    server.evaluate(
+        r#"for _, sql in ipairs({ "do $$ begin null; end $$", "set search_path = other; reset role" }) do
+          db:execute(sql)
+          same(db:query("select user, current_setting('search_path') as path"), { { user = "guest", path = "shop" } })
+        end"#,
+    );
 }
