@@ -140,7 +140,7 @@ impl Hub {
         }
         gone.iter().for_each(|(node, id)| topic.presence.leave_at(*node, id));
         for user in topic.presence.users_here().filter(|user| !listed.contains(&user.id)) {
-            broker.tell(&topic.name, Order::Join(user));
+            broker.tell(&topic.name, Order::Join(user, true));
         }
     }
 
@@ -172,16 +172,23 @@ impl Hub {
                     broker.tell(&topic.name, Order::Listen);
                 }
             }
-            Entry::Join(node, _) if node == broker.node => {}
             // If the user is here, they have come back, or another node took this one for dead.
             Entry::Leave(node, id) if node == broker.node => {
                 if let Some(entry) = topic.presence.entry_here(&id).cloned() {
-                    broker.tell(&topic.name, Order::Join(User { id, entry }));
+                    broker.tell(&topic.name, Order::Join(User { id, entry }, true));
                 }
             }
+            // Every node takes a user's `info` in the broker's order, and keeps its own entry there equal to it.
             Entry::Join(node, user) => {
-                broker.note_node(node);
-                topic.presence.join_at(node, &user);
+                let is_news_here =
+                    topic.presence.entry_here(&user.id).is_some_and(|entry| *entry != user.entry);
+                if node != broker.node {
+                    broker.note_node(node);
+                    topic.presence.join_at(node, &user);
+                }
+                if is_news_here && (node != broker.node || topic.presence.take_echo(&user)) {
+                    broker.tell(&topic.name, Order::Join(user, false));
+                }
             }
             Entry::Leave(node, id) => topic.presence.leave_at(node, &id),
         }

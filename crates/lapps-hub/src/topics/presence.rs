@@ -83,6 +83,11 @@ impl Presence {
         }
     }
 
+    /// For an entry of this node that has come back from the broker. Returns false if a newer is yet to be sent.
+    pub fn take_echo(&mut self, user: &User) -> bool {
+        !self.updated_here.contains(&user.id) && self.admit(user).1
+    }
+
     pub fn take_updated_here(&mut self) -> Vec<User> {
         let ids = std::mem::take(&mut self.updated_here).into_iter();
         ids.filter_map(|id| Some(User { entry: self.entry_here(&id)?.clone(), id })).collect()

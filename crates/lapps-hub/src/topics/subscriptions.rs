@@ -6,7 +6,9 @@ use parking_lot::MutexGuard;
 
 use super::broker::Order;
 use super::membership::{Membership, Subscriptions, recall_newest};
-use super::{Hub, Member, Position, Publication, Recall, SHARDS, TopicError, TopicOptions, User};
+use super::{
+    Hub, Member, Position, Publication, Recall, SHARDS, TopicError, TopicOptions, USER_TOPIC_PREFIX, User,
+};
 
 #[derive(Debug, Clone)]
 pub struct Subscription {
@@ -99,7 +101,7 @@ impl Hub {
                 let start = (!wish.is_by_client).then(|| topic.history.head());
                 own.insert(topic.name.clone(), Membership { user, after, start });
                 if let Some(user) = wish.user.as_ref().filter(|user| topic.presence.join_here(user)) {
-                    self.broker.iter().for_each(|it| it.tell(&topic.name, Order::Join(user.clone())));
+                    self.broker.iter().for_each(|it| it.tell(&topic.name, Order::Join(user.clone(), true)));
                 }
             }
             Ok(Subscribed { position: topic.history.head(), kept, is_new })
@@ -121,6 +123,13 @@ impl Hub {
         let subscriptions = self.subscriptions_near(member);
         let own = subscriptions.get(&member).into_iter().flatten();
         own.filter_map(|(name, it)| Some((name.clone(), it.start?))).collect()
+    }
+
+    pub fn leave_user_topic(&self, member: Member) {
+        let is_of_user = |name: &&Arc<str>| name.starts_with(USER_TOPIC_PREFIX);
+        let name =
+            self.subscriptions_near(member).get(&member).and_then(|own| own.keys().find(is_of_user).cloned());
+        name.into_iter().for_each(|name| self.unsubscribe(&name, member));
     }
 
     /// Returns whether the member is present as that user.

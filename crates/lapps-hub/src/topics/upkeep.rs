@@ -38,7 +38,9 @@ impl Hub {
                 let subscribers = topic.audience.values().map(|members| members.len()).sum();
                 if topic.presence.is_batch_due(subscribers, now) {
                     for user in topic.presence.take_updated_here() {
-                        self.broker.iter().for_each(|broker| broker.tell(&name, Order::Join(user.clone())));
+                        self.broker
+                            .iter()
+                            .for_each(|broker| broker.tell(&name, Order::Join(user.clone(), true)));
                     }
                     for changes in topic.presence.take_changes(now) {
                         self.tell(topic, News::Presence(name.clone(), changes));

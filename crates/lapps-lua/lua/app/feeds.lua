@@ -2,12 +2,17 @@
 local prelude = ... --[[@as lapps.AppPrelude]]
 local calls, checks, jobs, topics = prelude.calls, prelude.checks, prelude.jobs, prelude.topics
 local await, getmetatable, newproxy, next = prelude.answers.await, getmetatable, newproxy, next
+local clock = prelude.timers.clock
+
+-- A loop that has had no message lasts this long at least, or code that subscribes again at each end would spin.
+local SECONDS_MIN = 0.1
 
 ---@class lapps.Feeds
 local feeds = {}
 
 ---@class lapps.Feed: lapps.Part
 ---@field number integer? until it has ended
+---@field not_before number? the earliest time of its end, until it has had a message
 ---@field is_read boolean? while a loop waits for it
 
 local open = {} ---@type table<lapps.Feed, true>
@@ -28,18 +33,24 @@ end
 local function read(feed)
   if feed.is_read then
     checks.misuse("app.subscribe: another job is waiting in this loop")
-  elseif not feed.number then
-    return nil
   end
   prelude.clients.check_wait("app.subscribe")
-  jobs.end_with_job(feed)
-  feed.is_read = true
-  local entry, reason = await(calls.read_feed(feed.number))
-  feed.is_read = false
+  local entry, reason = false, nil ---@type any, string?
+  if feed.number then
+    jobs.end_with_job(feed)
+    feed.is_read = true
+    entry, reason = await(calls.read_feed(feed.number, jobs.handle()))
+    feed.is_read = false
+  end
+  local rest = (feed.not_before or 0) - clock()
+  feed.not_before = nil
   if entry then
     return entry.data, entry.position, entry.kind or "text"
   end
   stop(feed)
+  if rest > 0 then
+    jobs.sleep(rest)
+  end
   checks.insist("app.subscribe", entry, reason)
   return nil
 end
@@ -54,7 +65,7 @@ function prelude.app.subscribe(topic, options)
     checks.misuse("app.subscribe at load time would run once on each worker; call it inside app.task(name, fn)")
   end
   local number = checks.insist("app.subscribe", topics.call("app.subscribe", calls.open_feed, topic, recall))
-  local feed, guard = { number = number, stop = stop }, newproxy(true)
+  local feed, guard = { number = number, stop = stop, not_before = clock() + SECONDS_MIN }, newproxy(true)
   open[feed] = true
   if is_retired then
     stop(feed)

@@ -120,6 +120,12 @@ function jobs.wake(job, ...)
   end
 end
 
+---That of the running handler's socket or request, or 0.
+---@return integer
+function jobs.handle()
+  return woken and woken.handle or event.handle
+end
+
 ---For the running handler, which is about to wait.
 ---@param part lapps.Part
 function jobs.end_with_job(part)

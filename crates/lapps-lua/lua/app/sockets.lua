@@ -127,8 +127,9 @@ function sockets.pack()
   local conn = conns.detach_current()
   local user, state = rawget(conn, "user"), rawget(conn, "state")
   forget_expiry(conn)
-  if user ~= nil or state ~= nil then
-    local bytes, left_out = plain.pack({ user = user, state = state })
+  local is_addressed = routes[event.route].addressable or nil
+  if user ~= nil or state ~= nil or is_addressed then
+    local bytes, left_out = plain.pack({ user = user, state = state, is_addressed = is_addressed })
     calls.keep_packed(event.handle, bytes)
     if left_out then
       warn_of_loss("`" .. left_out .. "` in conn.state or conn.user is not plain data, so the reload drops it")
@@ -144,8 +145,11 @@ end
 function sockets.unpack()
   local conn, kept = conns.current(), plain.unpack(to_string(event.payload.bytes, event.payload.length))
   conn.user, conn.state = kept.user, kept.state
-  if routes[event.route].addressable and type(kept.user) == "table" and type(kept.user.id) == "string" then
-    prelude.users.address(event.handle, kept.user.id)
+  local is_addressable, id = routes[event.route].addressable, type(kept.user) == "table" and kept.user.id
+  if kept.is_addressed and not is_addressable then
+    calls.stop_addressing(event.handle)
+  elseif is_addressable and not kept.is_addressed and type(id) == "string" then
+    prelude.users.address(event.handle, id)
   end
   sockets.watch_expiry(conn)
 end

@@ -32,7 +32,7 @@ function users.accept(handle, id)
   return socket
 end
 
----For a connection whose route may have become addressable in a reload.
+---For a connection whose route has become addressable in a reload.
 ---@param socket integer
 ---@param id string
 function users.address(socket, id)

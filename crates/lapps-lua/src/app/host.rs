@@ -196,11 +196,13 @@ pub trait Publisher {
     /// Subscribes a connection to its user's topic.
     fn address(&mut self, handle: Option<u64>, topic: &str);
 
+    fn stop_addressing(&mut self, handle: u64);
+
     /// A feed is a subscription of Lua's own. The answer is its number.
     fn open_feed(&mut self, topic: &str, wish: Subscription) -> Outcome;
 
-    /// The answer is an entry as in a history, or false at the end.
-    fn read_feed(&mut self, feed: u64) -> Ticket;
+    /// The answer is an entry as in a history, or false at the end. `handle` is that of the reader's client, or 0.
+    fn read_feed(&mut self, feed: u64, handle: u64) -> Ticket;
 
     fn end_feed(&mut self, feed: u64);
 

@@ -102,7 +102,8 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
         let wish = Subscription { options, recall, may_wait: true, ..Subscription::default() };
         Ok(context.host.borrow_mut().open_feed(given.topic, wish))
     })?;
-    binder.add("read_feed", |host, feed: f64| host.read_feed(whole(feed)))?;
+    binder.add("read_feed", |host, (feed, handle): (f64, f64)| host.read_feed(whole(feed), whole(handle)))?;
+    binder.add("stop_addressing", |host, handle: f64| host.stop_addressing(whole(handle)))?;
     binder.add("end_feed", |host, feed: f64| host.end_feed(whole(feed)))?;
     add(binder, "hold", |context, given| Ok(context.host.borrow_mut().hold(given.topic)))?;
     binder.add("address", |host, (topic, handle): (String, Option<f64>)| {

@@ -1,6 +1,6 @@
 //! The subscriptions of `app.subscribe`, each with the messages that its loop has yet to take.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use lapps_hub::{GAP_CODE, Members, News, Publication};
@@ -18,6 +18,8 @@ const TOTAL_BYTES_MAX: usize = 256 << 20;
 #[derive(Default)]
 pub struct Feeds {
     all: HashMap<u64, Feed>,
+    /// Those that a handler has read, by the handle of its client. They end when that leaves.
+    by_client: BTreeSet<(u64, u64)>,
     count: u64,
     /// A message counts once, however many feeds have it. This has how many do, by its address.
     holders: HashMap<usize, usize>,
@@ -26,6 +28,7 @@ pub struct Feeds {
 
 struct Feed {
     version: u32,
+    client: Option<u64>,
     messages: VecDeque<Arc<Publication>>,
     bytes: usize,
     /// What comes after the messages.
@@ -47,15 +50,32 @@ impl Feeds {
     }
 
     pub fn add(&mut self, number: u64, version: u32, kept: &[Arc<Publication>]) {
-        self.all
-            .insert(number, Feed { version, messages: VecDeque::new(), bytes: 0, end: None, waiter: None });
+        self.all.insert(
+            number,
+            Feed { version, client: None, messages: VecDeque::new(), bytes: 0, end: None, waiter: None },
+        );
         kept.iter().for_each(|publication| self.push(number, publication));
     }
 
     /// Gives the ticket that waits for it.
     pub fn remove(&mut self, number: u64) -> Option<Ticket> {
         while self.pop(number).is_some() {}
-        self.all.remove(&number)?.waiter
+        let feed = self.all.remove(&number)?;
+        feed.client.map(|client| self.by_client.remove(&(client, number)));
+        feed.waiter
+    }
+
+    pub fn set_client(&mut self, number: u64, client: u64) {
+        if let Some(feed) = self.all.get_mut(&number).filter(|feed| feed.client.is_none()) {
+            feed.client = Some(client);
+            self.by_client.insert((client, number));
+        }
+    }
+
+    /// Those of one client, or of any.
+    pub fn of_clients(&self, client: Option<u64>) -> Vec<u64> {
+        let range = client.map_or((0, 0)..=(u64::MAX, u64::MAX), |it| (it, 0)..=(it, u64::MAX));
+        self.by_client.range(range).map(|it| it.1).collect()
     }
 
     /// Those of one version, or all.

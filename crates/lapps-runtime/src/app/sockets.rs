@@ -146,6 +146,8 @@ impl Sockets {
         current: u32,
     ) -> Option<Step> {
         let is_asked = self.questions.are_open(id);
+        // A socket that is about to be closed is read only for its answers. The rest counts as unread.
+        (!self.is_closing(id)).then_some(())?;
         let socket = self.get_mut(id)?;
         let is_allowed = socket.allowance().is_none_or(|it| it.admit(connections.now()));
         let (code, reason) = match (is_allowed, event_kind(socket.encoding, kind)) {
@@ -233,6 +235,13 @@ impl Sockets {
     /// It does nothing for a ticket of another kind.
     pub fn end_question(&mut self, ticket: Ticket) {
         self.ready.extend(self.questions.remove(ticket));
+    }
+
+    /// Likewise. Its answer may still come, and must not count against the route's `rate`.
+    pub fn give_up_question(&mut self, ticket: Ticket) {
+        let Some(id) = self.questions.remove(ticket) else { return };
+        self.get_mut(id).and_then(Socket::allowance).into_iter().for_each(|it| it.add(1));
+        self.ready.push_back(id);
     }
 
     /// Once, beyond its `rate`.

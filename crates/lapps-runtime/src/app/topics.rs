@@ -207,8 +207,13 @@ impl Topics {
         self.held = None;
     }
 
+    pub fn stop_addressing(&self, id: Id, encoding: Option<Encoding>) {
+        self.namespace.hub.leave_user_topic(self.member(id, encoding));
+    }
+
     /// Each message is an event of its own, so a loop that is behind lets others run.
-    pub fn read_feed(&mut self, feed: u64, ticket: Ticket) {
+    pub fn read_feed(&mut self, feed: u64, ticket: Ticket, client: Option<u64>) {
+        client.into_iter().for_each(|client| self.feeds.set_client(feed, client));
         if !self.feeds.wait(feed, ticket) {
             self.queue.push_mark((ticket, Continuation::Feed(feed)));
         }
@@ -219,6 +224,11 @@ impl Topics {
         if let Some(ticket) = self.feeds.remove(feed) {
             self.queue.push_mark((ticket, Continuation::Feed(feed)));
         }
+    }
+
+    /// Those that the handlers of one client read, or of any.
+    pub fn end_feeds_of_clients(&mut self, client: Option<u64>) {
+        self.feeds.of_clients(client).into_iter().for_each(|feed| self.end_feed(feed));
     }
 
     /// Those of one version, or all.

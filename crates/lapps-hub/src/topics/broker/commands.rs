@@ -90,9 +90,10 @@ impl Dialect {
                 command.word(Stamp::text(request.stamp)).word(format!("{code} {reason}"));
             }
             Order::Renew(options) => _ = on_topic(output, "renew", *options, 0),
-            Order::Join(user) => {
-                let mut command = on_topic(output, "join", unset, 2);
+            Order::Join(user, is_told) => {
+                let mut command = on_topic(output, "join", unset, 3);
                 command.word(format::presence_field(self.node, &user.id)).word(format::user_json(user));
+                command.number((*is_told).into());
             }
             Order::Leave(node, id, is_told) => {
                 let mut command = on_topic(output, "leave", unset, 2);

@@ -18,7 +18,8 @@ pub enum Order {
     Listen,
     Unlisten,
     Renew(TopicOptions),
-    Join(User),
+    /// With whether other nodes are told, or only the list is changed.
+    Join(User, bool),
     /// With whether other nodes are told even if the broker's list does not have the user.
     Leave(Node, Arc<str>, bool),
     /// Only to be answered, once the topic's mirror has all that came before.

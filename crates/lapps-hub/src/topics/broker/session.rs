@@ -363,7 +363,7 @@ impl<'a> Session<'a> {
             (Order::Load(page), outcome) => {
                 self.with_channels(|it, parts| it.take_page(parts, (name, page, from), outcome))
             }
-            (Order::Join(_), Err(failure)) => self.with_channels(|it, parts| it.fail(parts, &name, failure)),
+            (Order::Join(..), Err(failure)) => self.with_channels(|it, parts| it.fail(parts, &name, failure)),
             (Order::Leave(node, user, _), Ok(_)) if *node == own => {
                 self.journal.note_leave(name, user.clone(), from)
             }

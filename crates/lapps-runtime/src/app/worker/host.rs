@@ -84,7 +84,7 @@ impl app::Runtime for Worker {
 
     fn cancel(&mut self, ticket: Ticket) {
         self.answers.cancel(ticket);
-        self.sockets.end_question(ticket);
+        self.sockets.give_up_question(ticket);
     }
 
     fn take_answer(&mut self, ticket: Ticket) -> Option<Answer> {
@@ -305,9 +305,21 @@ impl app::Publisher for Worker {
         self.call_topics(true, |topics, caller, to| topics.read(caller, to, topic, options, read))
     }
 
-    fn read_feed(&mut self, feed: u64) -> Ticket {
-        let ticket = self.answers.issue(self.entered.version);
-        self.topics.read_feed(feed, ticket);
+    fn stop_addressing(&mut self, handle: u64) {
+        let id = Id::from_bits(handle);
+        self.topics.stop_addressing(id, self.sockets.encoding(id));
+    }
+
+    fn read_feed(&mut self, feed: u64, handle: u64) -> Ticket {
+        let (ticket, id) = (self.answers.issue(self.entered.version), Id::from_bits(handle));
+        let has_client = match RequestId::of_handle(handle) {
+            Some(request) => self.requests.exchanges().get(request).is_some(),
+            None => self.io.connections.is_open(id) && !self.sockets.is_closing(id),
+        };
+        if handle != 0 && (!has_client || self.shutdown.is_some()) {
+            self.topics.end_feed(feed);
+        }
+        self.topics.read_feed(feed, ticket, Some(handle).filter(|&it| it != 0));
         ticket
     }
 

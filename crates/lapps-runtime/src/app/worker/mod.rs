@@ -419,6 +419,7 @@ impl Worker {
                     .data(id)
                     .into_iter()
                     .for_each(|it| self.departed.note_leaving(handle, &it.admission));
+                self.topics.end_feeds_of_clients(Some(handle));
                 if self.sockets.has(id) {
                     for ticket in self.sockets.questions().tickets_of(id) {
                         self.sockets.end_question(ticket);
@@ -545,6 +546,7 @@ impl Worker {
                     connections: &mut self.io.connections,
                     sockets: &mut self.sockets,
                 });
+                self.topics.end_feeds_of_clients(None);
                 self.io.begin_stop(order.cut_off_at);
                 self.shutdown = Some(Shutdown::new(order));
                 // A stream may never end by itself.
@@ -554,7 +556,10 @@ impl Worker {
                 (order.code, self.sockets.ids())
             }
         };
-        ids.into_iter().for_each(|id| self.sockets.close_when_idle(&mut self.io.connections, id, code));
+        for id in ids {
+            self.topics.end_feeds_of_clients(Some(id.bits()));
+            self.sockets.close_when_idle(&mut self.io.connections, id, code);
+        }
     }
 
     #[cold]

@@ -2,7 +2,12 @@
 
 use super::*;
 
-on_both_reactors!(a_loop_gets_kept_and_live_messages, a_gap_raises, a_loop_ends_with_its_job_or_its_code);
+on_both_reactors!(
+    a_loop_gets_kept_and_live_messages,
+    a_gap_raises,
+    a_handler_stops_hearing_when_its_client_leaves,
+    a_loop_ends_with_its_job_or_its_code
+);
 
 fn a_loop_gets_kept_and_live_messages(io: Io) {
     alone_and_joined(io, |server| {
@@ -68,4 +73,36 @@ fn a_loop_ends_with_its_job_or_its_code(io: Io) {
     drop(ann);
     server.expect_exit(0);
     assert!(!server.stderr().contains("still waiting"));
+}
+
+fn a_handler_stops_hearing_when_its_client_leaves(io: Io) {
+    let source =
+        "local function hear(what) print('in') for _ in app.subscribe('a') do end print('over', what) end
+        app.ws('/', {open = function() hear('open') hear('again') end})
+        app.get('/poll', function() hear('poll') return 'nothing' end)
+        app.get('/retry', function() app.spawn(function() while true do hear('retry') end end) end)";
+    let mut server =
+        Installation::empty(io).ws(json!({"shutdown_timeout": 3600})).application(source).start();
+    let wait_for =
+        |server: &Server, text, count| wait_until(text, || server.stdout().matches(text).count() >= count);
+    let (socket, mut poll) = (server.connect("/"), server.dial());
+    poll.write("GET /poll HTTP/1.1\r\nHost: a\r\n\r\n");
+    wait_for(&server, "in\n", 2);
+    poll.reset();
+    drop(socket);
+    ["open", "again", "poll"].into_iter().for_each(|what| wait_for(&server, what, 1));
+
+    let mut poll = server.dial();
+    poll.write("GET /poll HTTP/1.0\r\n\r\n");
+    wait_until("the last to begin", || server.stdout().lines().filter(|it| *it == "in").count() == 4);
+    server.signal(Signal::TERM);
+    assert!(poll.read_to_end().ends_with(b"nothing"));
+    server.expect_exit(0);
+
+    let mut server = Installation::empty(io).application(source).start();
+    server.dial().write("GET /retry HTTP/1.0\r\n\r\n").read_to_end();
+    wait_for(&server, "in\n", 1);
+    server.signal(Signal::HUP);
+    wait_for(&server, "retry", 3);
+    assert!(!server.stderr().contains("computed for"));
 }

@@ -76,6 +76,7 @@ fn a_stop_waits_for_an_answer(io: Io) {
     let question = ann.next();
     server.signal(Signal::TERM);
     idle.client.expect_close(1001);
+    ann.begin("return 'too late'");
     ann.answer(&question, json!("in time"));
     assert_eq!(ann.result(), "in time");
     ann.client.expect_close(1001);

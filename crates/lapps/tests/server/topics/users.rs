@@ -42,10 +42,10 @@ fn an_addressable_route_needs_its_broker_and_survives_a_reload(io: Io) {
     let mut redis = Redis::start(&[]);
     let mut server = node(io, &redis.url());
     let mut ann = addressed(&server, "ann");
-    ann.run("old = true");
+    ann.run("old = true conn.user = {id = 'bob'}");
     server.signal(Signal::HUP);
     wait_until("the new code", || ann.run("return old") != true);
-    ann.run("app.user('ann'):send('once')");
+    ann.run("app.user('bob'):send('never') app.user('ann'):send('once')");
     assert_eq!(ann.take(1).0, ["once"]);
     ann.expect_silence();
 
@@ -70,4 +70,12 @@ fn the_newest_info_reaches_everyone(io: Io) {
         let refusal = ann.run("return select(2, pcall(conn.set_presence, conn, 'room:a', ('x'):rep(17000)))");
         assert_mentions(refusal.as_str().unwrap(), &["16 KiB"]);
     }
+
+    // A node that reads the list later finds one `info` in the entries of both others.
+    let mut tabs = nodes.each_ref().map(|node| Rpc::to(node, "eve"));
+    tabs.iter_mut().for_each(|tab| drop(tab.subscribe("room:b")));
+    tabs[1].run("conn:set_presence('room:b', 'new')");
+    wait_until("both entries", || {
+        redis.call(&["HVALS", "lapps:1:presence:{site/room:b}"]).matches("new").count() == 2
+    });
 }

@@ -6,7 +6,9 @@ local call, heard_ms = redis.call, idle_ms + 0 < HEARD_MS and HEARD_MS or idle_m
 if operation == "join" then
   call("HSET", presence_key, ARGV[5], ARGV[6])
   call("PEXPIRE", presence_key, heard_ms)
-  call(PUBLISH, channel, "j " .. ARGV[5]:match("^%x+ ") .. ARGV[6])
+  if ARGV[7] == "1" then
+    call(PUBLISH, channel, "j " .. ARGV[5]:match("^%x+ ") .. ARGV[6])
+  end
   return 1
 elseif operation == "leave" then
   -- Every node reports the users of a dead one, and once is enough. A node's own may have been evicted.
