@@ -21,6 +21,9 @@ exclude_files = { "target", "**/node_modules" }
 files["crates/lapps-lua/types"] = { globals = built_in, unused = false, unused_args = false }
 
 -- They run at the broker.
+files["crates/lapps-rooms/src/store"] = {
+  globals = { "ARGV", "KEYS", "redis", "DUE_COUNT_MAX", "POSTPONE_MS", "CHECK_MS" },
+}
 files["crates/lapps-hub/src/topics/broker/scripts"] = {
   globals = {
     "ARGV", "KEYS", "redis", "PUBLISH", "NUMSUB",

@@ -285,6 +285,138 @@ function app.history(topic, options) end
 function app.presence(topic) end
 
 --#endregion
+--#region Rooms
+
+---@class lapps.app.Member
+---@field id string the `conn.id` with which it first joined
+---@field user lapps.app.User a copy of `conn.user`
+---@field state table lasts as long as the member
+---@field connected boolean false during its grace
+---@field resumed boolean whether its last `join` found it a member already
+local member = {}
+
+---@param data string|table|lapps.app.View a table is sent as JSON
+---@param kind? lapps.app.Kind
+---@return boolean is_connected
+function member:send(data, kind) end
+
+---Closes its connection. It leaves without grace.
+---@param code? integer 1000 by default
+---@param reason? string
+function member:close(code, reason) end
+
+---@class lapps.app.Room
+---@field id string
+---@field state table plain values
+---@field members table<integer|string, lapps.app.Member> a list, which also finds a member by its id
+---@field epoch integer rises with each new owner
+---@field store lapps.app.RoomStore for what is too large for `state`
+local room = {}
+
+---@class lapps.app.BroadcastOptions
+---@field kind? lapps.app.Kind
+---@field except? lapps.app.Member|string a member or its id
+
+---@param data string|table|lapps.app.View a table is sent as JSON
+---@param options? lapps.app.BroadcastOptions
+function room:broadcast(data, options) end
+
+---Sets the alarm of this name, in place of the one before. It runs at least once.
+---@param name string that of a function in `alarms`
+---@param at? number as `app.now` counts; nil cancels it
+---@param data? any
+function room:alarm(name, at, data) end
+
+---Deletes the room, its store and its alarms once the handler has returned.
+function room:destroy() end
+
+---@class lapps.app.RoomStore
+room.store = {}
+
+---It may wait.
+---@param key string
+---@return any
+function room.store:get(key) end
+
+---@param key string
+---@param value any
+function room.store:put(key, value) end
+
+---@param key string
+function room.store:delete(key) end
+
+---@class lapps.app.ListOptions
+---@field limit? integer 1000 by default
+---@field reverse? boolean
+---@field after? string the key behind which to go on
+
+---It may wait.
+---@param prefix? string
+---@param options? lapps.app.ListOptions
+---@return { key: string, value: any }[] entries in the order of their keys
+function room.store:list(prefix, options) end
+
+---@class lapps.app.RoomHandle
+local handle = {}
+
+---Runs one of the room's `calls`, starting the room if need be. An `app.fail` there is raised here.
+---@param name string
+---@param ... any
+---@return any ...
+function handle:call(name, ...) end
+
+---As `call`, without waiting for the results.
+---@param name string
+---@param ... any
+function handle:send(name, ...) end
+
+---@class lapps.app.HandleOptions
+---@field timeout? number 10 by default
+---@field key? string a repeated call with this key gets the first one's answer
+
+---@class lapps.app.RoomKind
+local Kind = {}
+
+---@param id string
+---@param options? lapps.app.HandleOptions
+---@return lapps.app.RoomHandle
+function Kind:get(id, options) end
+
+---@class lapps.app.RoomOptions
+---@field durable? boolean|number true makes each handler a transaction; a number saves that often
+---@field start? fun(room: lapps.app.Room): any each time that the room is loaded
+---@field stop? fun(room: lapps.app.Room, why: "idle"|"reload"|"stop"|"destroy"): any
+---@field allow? fun(conn: lapps.app.Conn, id: string): any lets RPC clients join by themselves
+---@field join? fun(room: lapps.app.Room, member: lapps.app.Member, data: any): any
+---@field leave? fun(room: lapps.app.Room, member: lapps.app.Member, why: "left"|"closed"|"kicked"): any
+---@field grace? number how long a member outlives its connection
+---@field methods? table<string, fun(room: lapps.app.Room, member: lapps.app.Member, ...: any): any> for members
+---@field calls? table<string, fun(room: lapps.app.Room, ...: any): ...> for the server's own code
+---@field message? fun(room: lapps.app.Room, member: lapps.app.Member, data: any, kind: lapps.app.Kind): any
+---@field tick? fun(room: lapps.app.Room, dt: number): any while the room has members
+---@field tick_rate? number 20 a second by default
+---@field alarms? table<string, fun(room: lapps.app.Room, data: any): any>
+---@field idle? number 60 by default
+
+---Declares a kind of room, at load time. A room is named state with one owner.
+---@param name string
+---@param options lapps.app.RoomOptions
+---@return lapps.app.RoomKind
+function app.room(name, options) end
+
+---Makes the connection a member, without asking `allow`. It waits.
+---@param kind lapps.app.RoomKind
+---@param id string
+---@param data? any for the room's `join`
+---@return any result that of the room's `join`
+function conn:join(kind, id, data) end
+
+---@param kind lapps.app.RoomKind
+---@param id string
+---@return boolean was_member
+function conn:leave(kind, id) end
+
+--#endregion
 --#region Time
 
 ---@class lapps.app.Timer

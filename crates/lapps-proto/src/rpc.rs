@@ -21,6 +21,9 @@ const PRESENCE_CHANNEL: i64 = -2;
 /// That of messages to a user.
 const USER_CHANNEL: i64 = -3;
 
+/// That of rooms.
+const ROOM_CHANNEL: i64 = -5;
+
 /// The method by which a client answers a call from the server.
 pub const ANSWER_METHOD: &str = "_answer";
 
@@ -161,6 +164,15 @@ pub fn topic_message(topic: &str, position: &str, data: TopicData) -> Result<Val
 
 pub fn user_message(data: TopicData) -> Result<Value, Limit> {
     with_data([("cid", USER_CHANNEL.into())], data)
+}
+
+pub fn room_message(kind: &str, id: &str, data: TopicData) -> Result<Value, Limit> {
+    with_data([("cid", ROOM_CHANNEL.into()), ("id", id.into()), ("room", kind.into())], data)
+}
+
+/// The client is no member of the room any more.
+pub fn room_ending(kind: &str, id: &str, why: &str) -> Result<Value, Limit> {
+    object([("cid", ROOM_CHANNEL.into()), ("id", id.into()), ("left", why.into()), ("room", kind.into())])
 }
 
 /// The protocol has no byte strings, so binary data travels in base64, and `kind` says so.

@@ -1,6 +1,5 @@
 //! The one place that knows both faces: it runs a service or an application on the calling thread.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use lapps_lua::{Detour, Program};
@@ -66,7 +65,7 @@ impl Launch {
     pub fn proceed(&self) {
         match &self.code {
             Code::Service(service) => service.proceed(),
-            Code::Application(application) => application.proceed(),
+            Code::Application(application) => application.proceed(self.runtime.process),
         }
     }
 
@@ -83,9 +82,7 @@ impl Launch {
         let Runtime { process, modules } = self.runtime;
         match &self.code {
             Code::Service(service) => service.check(modules, link),
-            Code::Application(application) => {
-                crate::app::run(application, process, link, &|| ControlFlow::Break(()))
-            }
+            Code::Application(application) => crate::app::run(application, process, link, None),
         }
     }
 
@@ -95,10 +92,7 @@ impl Launch {
         link.stop_flag.adopt();
         match &self.code {
             Code::Service(service) => service.run(modules, link, started),
-            Code::Application(application) => crate::app::run(application, process, link, &|| {
-                started();
-                ControlFlow::Continue(())
-            }),
+            Code::Application(application) => crate::app::run(application, process, link, Some(started)),
         }
     }
 }

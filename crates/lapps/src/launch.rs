@@ -94,6 +94,7 @@ pub fn launch(runtime: Runtime, config: &Config, name: &str) -> Launch {
                 endpoint: endpoint(reactive),
                 is_alone: config.sole_application.is_some(),
                 watches: server.watch,
+                data: Some(config.data_folder(name)),
             }));
         }
     };

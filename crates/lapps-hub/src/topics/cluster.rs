@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::broker::{BrokerStatus, MESSAGE_BYTES_MAX, Order, Receipt, Reply, Sender};
+use super::broker::{Attachment, BrokerStatus, MESSAGE_BYTES_MAX, Order, Receipt, Reply, ScriptCall, Sender};
 use super::{Hub, Message, TopicError, TopicOptions};
 
 impl Hub {
@@ -61,7 +61,34 @@ impl Hub {
     /// Waits until that is no longer `known`. Meanwhile the node claims the task, or keeps it.
     pub async fn next_task_term(self: Arc<Self>, task: String, known: Option<u64>) -> Option<u64> {
         let broker = self.broker.as_ref()?;
-        broker.tasks.next_term(&task, known, || broker.tell(&"".into(), Order::Beat)).await
+        broker.tasks.next_term(&task, known, || broker.tell(&"".into(), Order::WantBeat)).await
+    }
+
+    /// Once, before [`Self::run`] is polled.
+    pub fn attach(&self, attachment: Arc<dyn Attachment>) {
+        if let Some(broker) = &self.broker {
+            broker.attachment.get_or_init(|| attachment);
+        }
+    }
+
+    /// Its keys are in the slot of the topic `name`. It may wait for [`Self::flush`].
+    pub fn call_script(&self, name: &str, call: ScriptCall) {
+        if let Some(broker) = &self.broker {
+            broker.call_script(name, call);
+        }
+    }
+
+    /// To the [`Attachment`] of another node. It is dropped while the broker is away.
+    pub fn send_packet(&self, node: u64, packet: Vec<u8>) {
+        if let Some(broker) = &self.broker {
+            let _ = broker.gather("", Order::Packet(node, packet), Reply::Nobody);
+            broker.flush();
+        }
+    }
+
+    /// So that other nodes soon hear of a change in [`Attachment::is_host`].
+    pub fn renew_lease(&self) {
+        self.broker.iter().for_each(|broker| broker.tell(&"".into(), Order::WantBeat));
     }
 
     /// For a node that stops. Others then take over its tasks, and drop its users, without waiting for a timeout. The

@@ -33,6 +33,7 @@ use lapps_doc::Value;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+pub use self::broker::{Attachment, Roster, ScriptCall, ScriptError};
 use self::broker::{Broker, Order};
 pub use self::broker::{BrokerAddress, BrokerAnswer, BrokerStatus, Inbox, Receipt, Reply, Sender};
 pub use self::error::TopicError;

@@ -1,7 +1,7 @@
 -- Work that no client asks for: timers and spawned functions.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local app, checks, errors, jobs, timers = prelude.app, prelude.checks, prelude.errors, prelude.jobs, prelude.timers
-local calls, clock, now = prelude.calls, timers.clock, prelude.native.now
+local calls, effects, clock, now = prelude.calls, prelude.effects, timers.clock, prelude.native.now
 local next, pairs, select, setmetatable, unpack, xpcall = next, pairs, select, setmetatable, unpack, xpcall
 local getmetatable, frexp = getmetatable, math.frexp
 
@@ -172,6 +172,10 @@ end
 function app.spawn(callback, ...)
   local timer = new_timer("app.spawn", callback, SPAWNED)
   timer.arguments = { n = select("#", ...), ... }
+  if effects.are_held() then
+    effects.hold(start, timer, SPAWNED, nil, 0)
+    return
+  end
   -- Outside a task it is the rest of a handler's work, so a reload lets it run.
   start(timer, SPAWNED, timer.owner, 0)
 end

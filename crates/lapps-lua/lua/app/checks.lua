@@ -42,6 +42,18 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 ---@field users lapps.Users
 ---@field extensions lapps.Extensions
 ---@field rpc lapps.Calls
+---@field effects lapps.Effects
+---@field packing lapps.Packing
+---@field turn lapps.Turn
+---@field members lapps.Members
+---@field alarms lapps.Alarms
+---@field store lapps.Stores
+---@field room lapps.RoomObjects
+---@field kinds lapps.Kinds
+---@field handlers lapps.Handlers
+---@field requests lapps.RoomRequests
+---@field life lapps.RoomLife
+---@field callers lapps.Callers
 
 ---@class lapps.Span
 ---@field bytes ffi.cdata*

@@ -23,6 +23,7 @@ local RARER = {
   [Kind.Stop] = tasks.stop,
   [Kind.Leave] = jobs.leave,
   [Kind.Answer] = prelude.answers.deliver,
+  [Kind.Room] = prelude.life.take_event,
   [Kind.Heard] = prelude.connect.deliver,
 }
 

@@ -42,8 +42,9 @@ end
 ---As `app.fail`, with a code of the RPC protocol.
 ---@param code integer
 ---@param message string
-function errors.refuse(code, message)
-  error(setmetatable({ code = code, message = message }, Refusal))
+---@param data any
+function errors.refuse(code, message, data)
+  error(setmetatable({ code = code, message = message, data = data }, Refusal))
 end
 
 ---@param problem any

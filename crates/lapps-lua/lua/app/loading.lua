@@ -161,7 +161,7 @@ local function run_main_file()
   local ok, problem = xpcall(chunk, errors.describe)
   if not ok then
     return failure.blame_module(errors.as_failure(problem))
-  elseif #prelude.routes.all == 0 and not prelude.tasks.are_declared() then
+  elseif #prelude.routes.all == 0 and not prelude.tasks.are_declared() and not prelude.kinds.are_declared() then
     return { fault = "shape", file = file, message = "it declares no route and no task" }
   end
 end

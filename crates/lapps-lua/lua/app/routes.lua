@@ -144,15 +144,13 @@ function app.static(prefix, folder, options, surplus)
   declare("app.static", prefix, "files", route)
 end
 
-local function ignore() end
-
 ---@param path any
 ---@param options any
 ---@param surplus any
 function app.ws(path, options, surplus)
   check_call("app.ws", "(path, options), with the handlers among the options", path, surplus)
   local route = checks.options("app.ws", type(options) == "function" and { message = options } or options, WS_OPTIONS)
-  route.message, route.receive = route.message or ignore, route.receive or "string"
+  route.message, route.receive = route.message or prelude.callers.forward, route.receive or "string"
   declare("app.ws", path, "ws", route)
 end
 

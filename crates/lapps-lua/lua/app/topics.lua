@@ -3,7 +3,7 @@ local prelude = ... --[[@as lapps.AppPrelude]]
 local app, calls, checks, conns, jobs = prelude.app, prelude.calls, prelude.checks, prelude.conn, prelude.jobs
 local resolve, can_wait, Fault = prelude.answers.resolve, jobs.can_wait, prelude.codes.TopicFault
 local rawget, type, sort, find, sub = rawget, type, table.sort, string.find, string.sub
-local insist, views = checks.insist, prelude.views
+local effects, insist, views = prelude.effects, checks.insist, prelude.views
 
 local NORMAL_CLOSURE, USER_PREFIX, byte = 1000, calls.user_topic(""), string.byte
 
@@ -157,6 +157,28 @@ function conns.methods:set_presence(topic, info)
   return (insist("conn:set_presence", call("conn:set_presence", calls.set_presence, topic, handle, entry)))
 end
 
+---After a room's commit. It cannot wait, or the effects of later commits would overtake it.
+---@param name string the script's call
+---@param topic string
+---@param rules lapps.TopicRules
+---@param ... any the message, as `calls.publish` takes it
+local function publish_held(name, topic, rules, ...)
+  local _, answer, reason = calls.publish(topic, rules.history, rules.expire, rules.is_latest, false, ...)
+  insist(name, answer, reason)
+end
+
+---The data may change before the commit, and a fault in it is the handler's.
+---@param name string the script's call
+---@param topic string
+---@param rules lapps.TopicRules
+---@param data string|table|true
+---@param options table
+local function hold_publish(name, topic, rules, data, options)
+  local is_binary, is_json = options.kind == "binary", type(data) == "table"
+  local bytes = insist(name, calls.check_message(topic, 0, 0, false, data, is_binary, options.except))
+  effects.hold(publish_held, name, topic, rules, bytes, is_binary, options.except, false, is_json)
+end
+
 ---@param name string the script's call
 ---@param topic string
 ---@param rules lapps.TopicRules
@@ -167,6 +189,10 @@ function topics.publish(name, topic, rules, data, options)
     data = views.argument(data)
   elseif type(data) ~= "string" and type(data) ~= "table" then
     checks.misuse(name .. ": the data must be a string or a table, not " .. checks.show(data))
+  end
+  if effects.are_held() then
+    hold_publish(name, topic, rules, data, options)
+    return
   end
   local is_binary, except, handler = options.kind == "binary", options.except, options.wait ~= false and jobs.current
   -- Not through `call`, whose varying number of values would keep this path from compiling.
@@ -199,6 +225,12 @@ function topics.disconnect(name, topic, rules, code, reason)
   code, reason = code or NORMAL_CLOSURE, reason or ""
   checks.argument(name .. ": the code", code, checks.number)
   checks.argument(name .. ": the reason", reason, checks.string)
+  if effects.are_held() then
+    insist(name, calls.close(0, code, ""))
+    -- With a broker it waits.
+    effects.hold(app.spawn, topics.disconnect, name, topic, rules, code, reason)
+    return
+  end
   local history, expire, is_latest, handler = rules.history, rules.expire, rules.is_latest, jobs.current
   reason = sub(reason, 1, 256)
   insist(name, resolve(name, calls.disconnect(topic, history, expire, is_latest, can_wait(), code, reason, handler)))

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use lapps_hub::TopicError;
 use lapps_proto::close;
 use lapps_proto::http::Fields;
+use lapps_rooms::Fault;
 use mlua::{FromLuaMulti, IntoLuaMulti, Lua, Table};
 
 use super::host::{Answer, Host, Reason};
@@ -81,14 +82,16 @@ pub fn push_answer(call: &Call, tables: Tables, answer: Answer) -> i32 {
         }
         Err(reason) => reason,
     };
-    call.push_nil();
     let error = match reason {
         Reason::Topic(error) => error,
+        Reason::Room(fault) => return push_fault(call, fault),
         Reason::Text(text) => {
+            call.push_nil();
             call.push_string(text.as_bytes());
             return 2;
         }
     };
+    call.push_nil();
     call.push_string(error.to_string().as_bytes());
     call.push_number(f64::from(match error {
         TopicError::Gap => TopicFault::Gap,
@@ -96,6 +99,14 @@ pub fn push_answer(call: &Call, tables: Tables, answer: Answer) -> i32 {
         TopicError::TooManySubscriptions => TopicFault::TooManySubscriptions,
         _ => TopicFault::Other,
     } as u8));
+    3
+}
+
+/// Pushes nil, a reason and a status. Returns how many results that makes.
+pub fn push_fault(call: &Call, fault: Fault) -> i32 {
+    call.push_nil();
+    call.push_string(fault.to_string().as_bytes());
+    call.push_number(fault.status().into());
     3
 }
 

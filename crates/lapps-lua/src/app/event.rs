@@ -11,7 +11,7 @@ pub struct Event {
     pub slot: u32,
     /// Or the ticket of an [`EventKind::Answer`].
     pub route: u32,
-    /// For [`EventKind::Close`] and [`EventKind::Body`].
+    /// For [`EventKind::Close`], [`EventKind::Body`] and [`EventKind::Room`].
     pub code: u16,
 }
 
@@ -50,6 +50,8 @@ codes! {
         Answer,
         /// A socket of `app.connect` has an event.
         Heard,
+        /// A task of a room. The route is its number, and the code a `RoomTask`.
+        Room,
     }
 }
 

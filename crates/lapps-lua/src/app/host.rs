@@ -6,13 +6,14 @@
 use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lapps_doc::Value;
 use lapps_hub::{Hub, Message, Recall, Sender, Store, Subscription, TopicError, TopicOptions, User};
 use lapps_proto::Kind;
 use lapps_proto::http::{Fields, Params};
 use lapps_proto::rpc::Encoding;
+use lapps_rooms::{Fault, Rooms, TaskKind};
 
 use super::declaration::{Declaration, Declared};
 use super::description::Description;
@@ -21,9 +22,9 @@ use super::event::Event;
 use crate::codes::codes;
 use crate::{Failure, Warning};
 
-pub trait Host: Runtime + Loader + Responder + Sockets + Publisher + Upstreams + 'static {}
+pub trait Host: Runtime + Loader + Responder + Sockets + Publisher + RoomHost + Upstreams + 'static {}
 
-impl<H: Runtime + Loader + Responder + Sockets + Publisher + Upstreams + 'static> Host for H {}
+impl<H: Runtime + Loader + Responder + Sockets + Publisher + RoomHost + Upstreams + 'static> Host for H {}
 
 /// A call to another server.
 pub type Work = Pin<Box<dyn Future<Output = WorkResult> + Send>>;
@@ -37,6 +38,7 @@ pub type Answer = Result<Value, Reason>;
 pub enum Reason {
     Text(String),
     Topic(TopicError),
+    Room(Fault),
 }
 
 /// Names an answer that is still to come. It is never 0.
@@ -214,6 +216,20 @@ pub trait Publisher {
 
     /// For the leases of tasks.
     fn hub(&self) -> &Arc<Hub>;
+}
+
+pub trait RoomHost {
+    fn declare_room(&mut self, kind: lapps_rooms::Kind) -> Result<(), String>;
+
+    /// During its event.
+    fn take_room_task(&mut self) -> Option<TaskKind>;
+
+    /// The number by which rooms know a socket. One that has closed has it up to its `Close` event.
+    fn member(&self, handle: u64, must_be_open: bool) -> Option<u64>;
+
+    /// Lends the rooms, a source of tickets, and the time.
+    fn with_rooms<T>(&mut self, work: impl FnOnce(&mut Rooms, &mut dyn FnMut() -> Ticket, Instant) -> T)
+    -> T;
 }
 
 /// The connections that an application opens itself, with `app.connect`. Their handles also work for `send` and

@@ -15,6 +15,7 @@ mod guard;
 mod host;
 mod native;
 mod request;
+mod rooms;
 mod rpc;
 mod script;
 mod stopwatch;
@@ -36,6 +37,8 @@ pub use self::event::{Event, EventKind};
 use self::guard::Guard;
 pub use self::host::*;
 use self::native::{BodyForm, Sent};
+use self::rooms::{RoomAct, RoomEnding};
+pub use self::rooms::{RoomTask, page_answer};
 pub use self::script::Script;
 use self::tables::Tables;
 use crate::prelude::{Files, lua_files, run_files};
@@ -56,6 +59,7 @@ const PRELUDE: Files = lua_files![
     "app/timers",
     "app/jobs",
     "app/answers",
+    "app/effects",
     "app/background",
     "app/tasks",
     "app/loading",
@@ -77,6 +81,17 @@ const PRELUDE: Files = lua_files![
     "app/shared",
     "app/log",
     "app/clients",
+    "app/rooms/packing",
+    "app/rooms/turn",
+    "app/rooms/members",
+    "app/rooms/alarms",
+    "app/rooms/store",
+    "app/rooms/room",
+    "app/rooms/kinds",
+    "app/rooms/handlers",
+    "app/rooms/requests",
+    "app/rooms/life",
+    "app/rooms/callers",
     "app/fetch",
     "app/postgres",
     "app/redis",
@@ -141,6 +156,9 @@ fn export_codes(lua: &Lua) -> mlua::Result<Table> {
         codes::export::<Sent>,
         codes::export::<BodyForm>,
         codes::export::<TopicFault>,
+        codes::export::<RoomTask>,
+        codes::export::<RoomAct>,
+        codes::export::<RoomEnding>,
     ] {
         export(lua, &table)?;
     }
@@ -157,6 +175,7 @@ fn bind_calls<H: Host>(
     let binder = Binder { lua, context, tables, calls: lua.create_table()? };
     bindings::bind(&binder)?;
     topics::bind(&binder)?;
+    rooms::bind(&binder)?;
     decode::bind(&binder, memory_limit)?;
     rpc::bind(&binder, memory_limit)?;
     encode::bind(&binder)?;

@@ -50,8 +50,9 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
         Ok(context.host.borrow_mut().unsubscribe(handle_in(handle), given.topic, can_wait.is_true()))
     })?;
     add(binder, "publish", move |context, given| {
-        let [can_wait, data, is_binary, except, handler] = given.rest();
-        let message = message(given.call, context, tables, [data, is_binary, except])?;
+        let [can_wait, data, is_binary, except, handler, is_json] = given.rest();
+        let mut message = message(given.call, context, tables, [data, is_binary, except])?;
+        message.format = if is_json.is_true() { Format::Json } else { message.format };
         context.stopwatch.excuse_copy(message.payload.len());
         Ok(context.host.borrow_mut().publish(
             (given.topic, given.options),
@@ -59,6 +60,11 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
             sender_in(handler),
             can_wait.is_true(),
         ))
+    })?;
+    // It gives the bytes of the message, for a later `publish`.
+    binder.add_direct("check_message", move |call, context| {
+        let message = Given::of(call).and_then(|given| message(call, context, tables, given.rest()));
+        conclude(call, message.map(|it| call.push_string(&it.payload)))
     })?;
     add(binder, "disconnect", |context, given| {
         let [can_wait, code, reason, handler] = given.rest();

@@ -107,5 +107,6 @@ fn application() -> ApplicationSettings {
         },
         is_alone: true,
         watches: false,
+        data: None,
     }
 }

@@ -1,7 +1,7 @@
 //! What the workers of one application share.
 
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +15,7 @@ use tracing::error;
 
 use super::reload::{Outcome, Reloads};
 use crate::poller::{Poll, WatchedFiles, keep_polling};
-use crate::process::ApplicationId;
+use crate::process::{ApplicationId, Process};
 use crate::settings::Endpoint;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
@@ -28,6 +28,8 @@ pub struct ApplicationSettings {
     pub is_alone: bool,
     /// It reloads when a file that the code has loaded changes.
     pub watches: bool,
+    /// The folder for its durable rooms, if there is no broker. Without one they are only in memory.
+    pub data: Option<PathBuf>,
 }
 
 /// One start of an application. A deployment makes another, and a reload does not.
@@ -73,7 +75,8 @@ impl Application {
         &self.settings.script.detour
     }
 
-    pub(crate) fn proceed(&self) {
+    pub(crate) fn proceed(&self, process: &Process) {
+        process.namespace(&self.settings.name).rooms.set_host(self.id.0);
         if self.reloads.begin_serving()
             && let Some(watched) = self.watched.clone()
         {

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -15,15 +14,17 @@ use super::worker::Worker;
 use crate::error::{Cause, Error};
 use crate::process::{Link, Process};
 
-/// Calls `started` once the code has loaded, and goes on until the worker is stopped, or until `started` says so.
+/// Calls `started` once the code has loaded, and goes on until the worker is stopped. Without it, this only checks the
+/// code, and leaves the data folder alone.
 pub fn run(
     application: &Arc<Application>,
     process: &'static Process,
     link: &'static Link,
-    started: &dyn Fn() -> ControlFlow<()>,
+    started: Option<&dyn Fn()>,
 ) -> Result<(), Box<Error>> {
     let settings = application.settings();
-    let worker = Rc::new(RefCell::new(Worker::new(application.clone(), process, link)?));
+    let data = settings.data.clone().filter(|_| started.is_some());
+    let worker = Rc::new(RefCell::new(Worker::new(application.clone(), process, link, data)?));
     let mut states = BTreeMap::new();
     loop {
         let step = worker.borrow_mut().next_for_driver();
@@ -54,11 +55,10 @@ pub fn run(
                 return Err(Error::new(&settings.name, Cause::NotLoaded(*failure)));
             }
             Step::Started(None) => {
-                worker.borrow().join_reloads();
-                match started() {
-                    ControlFlow::Continue(()) => Ok(()),
-                    ControlFlow::Break(()) => return Ok(()),
-                }
+                let Some(started) = started else { return Ok(()) };
+                worker.borrow_mut().begin_serving();
+                started();
+                Ok(())
             }
             Step::Stop => return Ok(()),
         };

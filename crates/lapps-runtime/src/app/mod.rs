@@ -20,6 +20,7 @@ mod questions;
 mod reload;
 mod replay;
 mod requests;
+mod rooms;
 mod scheduler;
 mod shutdown;
 mod socket;

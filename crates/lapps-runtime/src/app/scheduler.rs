@@ -24,6 +24,8 @@ pub enum Source {
     /// Sockets of `app.connect`.
     Upstreams,
     Disk,
+    /// Their handlers, their timers, and what they send.
+    Rooms,
     /// WebSockets with events that are not on the wire.
     Sockets,
     /// The messages of topics, in their order.
@@ -46,8 +48,8 @@ pub struct Scheduler {
 }
 
 impl Source {
-    /// Answers and the disk come before the sockets that they free.
-    pub const TURN: [Self; 12] = [
+    /// Answers, the disk and rooms come before the sockets that they free.
+    pub const TURN: [Self; 13] = [
         Self::Network,
         Self::Listener,
         Self::Versions,
@@ -55,6 +57,7 @@ impl Source {
         Self::Answers,
         Self::Upstreams,
         Self::Disk,
+        Self::Rooms,
         Self::Sockets,
         Self::Topics,
         Self::Timers,

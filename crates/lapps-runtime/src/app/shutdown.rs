@@ -1,7 +1,7 @@
 //! The stop of an application's worker.
 //!
 //! Its clients go first, each once its handlers have answered. Then its timers and tasks end, and the jobs that are
-//! left finish. The sockets of `app.connect` go last, as any of these may need them.
+//! left finish. The sockets of `app.connect` and the rooms go last, as any of these may need them.
 
 use std::time::Instant;
 
@@ -9,6 +9,7 @@ use tracing::warn;
 
 use super::answers::Answers;
 use super::requests::Requests;
+use super::rooms::Rooms;
 use super::sockets::Sockets;
 use super::upstreams::Upstreams;
 use super::versions::Versions;
@@ -35,6 +36,7 @@ pub struct Parts<'a> {
     pub requests: &'a mut Requests,
     pub sockets: &'a mut Sockets,
     pub upstreams: &'a mut Upstreams,
+    pub rooms: &'a mut Rooms,
     pub answers: &'a Answers,
 }
 
@@ -43,7 +45,7 @@ struct Remaining {
     clients: bool,
     /// That may yet finish.
     jobs: bool,
-    /// Of any kind, or events that their ends have caused.
+    /// Of any kind, or events that their ends have caused, or rooms.
     connections: bool,
 }
 
@@ -65,7 +67,7 @@ impl Shutdown {
     /// Carries out the next task, if one is due.
     pub fn step(
         &mut self,
-        Parts { io, versions, requests, sockets, upstreams, answers }: Parts,
+        Parts { io, versions, requests, sockets, upstreams, rooms, answers }: Parts,
     ) -> Option<Task> {
         io.connections.flush();
         let (now, connections) = (io.now(), &mut io.connections);
@@ -74,9 +76,11 @@ impl Shutdown {
         let has_events = sockets.has_urgent() || sockets.has_ready();
         let clients = connections.unfinished() > upstreams.live_count()
             || versions.socket_count() > 0 && (jobs || has_events);
+        let has_rooms =
+            self.phase == Phase::Connections && now < self.order.cut_off_at && !rooms.core.wind_up();
         let task = self.next_task(
             now,
-            Remaining { clients, jobs, connections: !connections.is_finished() || has_events },
+            Remaining { clients, jobs, connections: !connections.is_finished() || has_events || has_rooms },
         )?;
         match task {
             Task::DropPeers => {

@@ -8,6 +8,7 @@ use std::time::Instant;
 use lapps_lua::app::{Declaration, EventKind};
 use lapps_lua::{Failure, Fault};
 use lapps_net::{Mailbox, Rules, Waker};
+use lapps_rooms::Kind;
 use tracing::warn;
 
 use super::application::Application;
@@ -44,6 +45,9 @@ struct Version {
     /// Handlers that wait.
     jobs: usize,
     sockets: usize,
+    kinds: Vec<Kind>,
+    /// It is no longer the current one, and rooms have yet to move.
+    has_rooms: bool,
     alarm: Option<Instant>,
 }
 
@@ -55,14 +59,14 @@ enum Life {
     Current,
     /// Its handlers may go on until then.
     Retiring(Instant),
-    /// Its handlers have been cut off. It stays to hand over its sockets.
+    /// Its handlers have been cut off. It stays to hand over its sockets and rooms.
     Expired,
 }
 
 /// What the other parts of the worker must follow.
 pub enum Change {
-    /// There is a new current version.
-    Committed,
+    /// There is a new current version, in place of this one.
+    Committed(u32),
     Expired(u32),
 }
 
@@ -143,9 +147,10 @@ impl Versions {
                 self.steps.push_back(Step::event(self.current(), EventKind::StartTasks))
             }
             Some(Order::Settle(round, commits)) => {
+                let old = self.current();
                 self.settle(commits, now);
                 round.count_settled(self.process);
-                return Some(commits.then_some(Change::Committed));
+                return Some(commits.then_some(Change::Committed(old)));
             }
             None => return self.meet_deadline(now).or_else(|| self.drop_finished().map(|()| None)),
         }
@@ -194,6 +199,18 @@ impl Versions {
         let site = version.and_then(|it| Rc::get_mut(&mut it.site)).ok_or("the application has loaded")?;
         let route = site.declare(declaration, &self.socket_rules, &self.application.settings().script)?;
         Ok((route, site.route(route)))
+    }
+
+    pub fn add_kind(&mut self, number: u32, kind: Kind) {
+        self.change(number, |version| version.kinds.push(kind));
+    }
+
+    pub fn current_kinds(&self) -> &[Kind] {
+        self.find(self.current()).map_or(&[], |version| &version.kinds)
+    }
+
+    pub fn set_has_rooms(&mut self, number: u32, has_rooms: bool) {
+        self.change(number, |version| version.has_rooms = has_rooms);
     }
 
     pub fn keep_code(&self, number: u32, name: &[u8], code: &[u8]) {
@@ -276,6 +293,8 @@ impl Versions {
             life: Life::Loading(deadline, round),
             jobs: 0,
             sockets: 0,
+            kinds: Vec::new(),
+            has_rooms: false,
             alarm: None,
         });
         self.steps.extend([Step::Create(number), Step::event(number, EventKind::Load)]);
@@ -334,6 +353,7 @@ impl Version {
 
     fn is_finished(&self) -> bool {
         match self.life {
+            _ if self.has_rooms => false,
             Life::Retiring(_) => self.sockets == 0 && self.jobs == 0 && self.alarm.is_none(),
             Life::Expired => self.sockets == 0,
             _ => false,

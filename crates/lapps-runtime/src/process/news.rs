@@ -3,10 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use lapps_doc::json;
-use lapps_hub::{Format, Members, News, Publication, USER_TOPIC_PREFIX};
+use lapps_hub::{Format, Members, Message, News, Position, Publication, USER_TOPIC_PREFIX};
 use lapps_net::{Id, Recipients};
 use lapps_proto::rpc::{self, Encoding, TopicData};
 use lapps_proto::{Broadcast, Kind};
+use lapps_rooms::RoomKey;
 
 /// Subscribers who get the same bytes: raw ones, and those of RPC routes in either encoding.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -23,6 +24,8 @@ pub struct Frames([OnceLock<Option<Arc<Broadcast>>>; Group::ALL.len()]);
 /// It is encoded once for each group that has a subscriber, by the first worker that needs it.
 pub struct EncodedNews {
     pub news: News,
+    /// It is a broadcast of this room, and no topic's.
+    room: Option<RoomKey>,
     frames: Frames,
 }
 
@@ -75,7 +78,18 @@ impl Frames {
 
 impl EncodedNews {
     pub fn new(news: News) -> Self {
-        Self { news, frames: Frames::default() }
+        Self { news, room: None, frames: Frames::default() }
+    }
+
+    pub fn of_room(room: RoomKey, format: lapps_rooms::Format, payload: &[u8]) -> Self {
+        let message = Message { format: format_of(format), payload: payload.into(), except: None };
+        let (topic, attachment) = Default::default();
+        let publication =
+            Publication { topic, position: Position { tag: 0, number: 0 }, message, attachment };
+        Self {
+            room: Some(room),
+            ..Self::new(News::Publication { publication: publication.into(), is_latest: false })
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -89,7 +103,13 @@ impl EncodedNews {
 
     pub fn frame(&self, group: Group) -> Option<&Arc<Broadcast>> {
         self.frames.get_or_init(group, || match &self.news {
-            News::Publication { publication, .. } => encode_publication(publication, group),
+            News::Publication { publication, .. } => match self.room.as_ref().zip(group.encoding()) {
+                Some((room, encoding)) => {
+                    let Message { format, payload, .. } = &publication.message;
+                    Some(Broadcast::new(encoding.kind(), &room_message(room, *format, payload, encoding)?))
+                }
+                None => encode_publication(publication, group),
+            },
             News::Presence(topic, changes) => {
                 encode(&rpc::presence_message(topic, (**changes).clone()).ok()?, group.encoding()?)
             }
@@ -111,10 +131,27 @@ pub fn encode_publication(publication: &Publication, group: Group) -> Option<Bro
 }
 
 pub fn data_of(publication: &Publication) -> Option<TopicData<'_>> {
-    let message = &publication.message;
-    Some(match message.format {
-        Format::Json => TopicData::Document(json::decode(&message.payload).ok()?),
-        format => TopicData::Bytes(kind_of(format), &message.payload),
+    data_in(publication.message.format, &publication.message.payload)
+}
+
+pub fn room_message(room: &RoomKey, format: Format, payload: &[u8], encoding: Encoding) -> Option<Vec<u8>> {
+    let (message, mut bytes) =
+        (rpc::room_message(room.kind(), room.id(), data_in(format, payload)?).ok()?, Vec::with_capacity(256));
+    encoding.write(&message, &mut bytes).ok().map(|()| bytes)
+}
+
+pub fn format_of(format: lapps_rooms::Format) -> Format {
+    match format {
+        lapps_rooms::Format::Text => Format::Text,
+        lapps_rooms::Format::Binary => Format::Binary,
+        lapps_rooms::Format::Json => Format::Json,
+    }
+}
+
+fn data_in(format: Format, payload: &[u8]) -> Option<TopicData<'_>> {
+    Some(match format {
+        Format::Json => TopicData::Document(json::decode(payload).ok()?),
+        format => TopicData::Bytes(kind_of(format), payload),
     })
 }
 
@@ -124,6 +161,6 @@ fn encode(document: &lapps_doc::Value, encoding: Encoding) -> Option<Broadcast> 
     Some(Broadcast::new(encoding.kind(), &bytes))
 }
 
-fn kind_of(format: Format) -> Kind {
+pub fn kind_of(format: Format) -> Kind {
     if format == Format::Binary { Kind::Binary } else { Kind::Text }
 }

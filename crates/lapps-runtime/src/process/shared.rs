@@ -1,25 +1,27 @@
 //! The state of the process, which lasts through reloads and deployments.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use lapps_hub::{BrokerStatus, Hub, Store};
 use lapps_net::{Budget, Rules};
 use lapps_outbound::side;
 use lapps_proto::Role;
 use lapps_proto::http::{Refusal, Request};
+use lapps_rooms::{Figures, Node};
 use parking_lot::Mutex;
 use tracing::warn;
 
 use super::capacity::Capacity;
 use super::client_tls::ClientTls;
 use super::directory::Directory;
-use super::link::Link;
+use super::link::{CATCH_UP_INTERVAL, Link};
 use super::mail::Peer;
 use super::meters::{self, Meters, Recorder};
 use super::platform::Platform;
@@ -46,12 +48,13 @@ pub struct Process {
     /// Connections that were closed for passing `max_buffered`.
     pub(crate) slow_readers: AtomicU64,
     hubs: Mutex<BTreeMap<String, Arc<Hub>>>,
-    namespaces: Mutex<HashMap<String, Arc<Namespace>>>,
+    namespaces: Mutex<BTreeMap<String, Arc<Namespace>>>,
 }
 
 /// What the workers of an application share under its name.
 pub struct Namespace {
     pub hub: Arc<Hub>,
+    pub rooms: Arc<Node>,
     pub store: Store,
     /// Random. It sets the ids of connections apart from those of other processes.
     pub id_prefix: u64,
@@ -93,8 +96,19 @@ impl Process {
         self.hubs.lock().iter().filter_map(|(name, hub)| Some((name.clone(), hub.broker_status()?))).collect()
     }
 
+    /// For each application that has rooms, in the order of their names.
+    pub fn room_figures(&self) -> Vec<(String, Figures)> {
+        let namespaces = self.namespaces.lock();
+        namespaces.iter().filter_map(|(name, it)| Some((name.clone(), it.rooms.figures()?))).collect()
+    }
+
     /// Once the services have stopped. It waits briefly for the broker, and longer while that takes a backlog.
     pub fn leave_cluster(&self) {
+        // Once its lease has ended, other nodes take nothing more from this one.
+        let deadline = Instant::now() + FAREWELL_TIMEOUT;
+        while Instant::now() < deadline && !self.namespaces.lock().values().all(|it| it.rooms.is_flushed()) {
+            thread::sleep(CATCH_UP_INTERVAL);
+        }
         let receipts = Vec::from_iter(self.hubs.lock().values().filter_map(|hub| hub.resign()));
         let backlog_bytes = || self.broker_states().iter().map(|it| it.1.backlog_bytes).sum::<usize>();
         side::handle().block_on(async {
@@ -112,19 +126,33 @@ impl Process {
         });
     }
 
-    /// Once for each name.
-    pub(crate) fn start_hub(&self, name: &str, uses_broker: bool) -> Arc<Hub> {
+    /// Once for each name. `prepare` has the hub before it runs.
+    pub(crate) fn start_hub<T>(
+        &self,
+        name: &str,
+        uses_broker: bool,
+        prepare: impl FnOnce(&Arc<Hub>) -> T,
+    ) -> (Arc<Hub>, T) {
         let broker = self.settings.broker.as_ref().filter(|_| uses_broker);
         let hub = Hub::new(name, self.directory, self.settings.max_history, broker);
+        let prepared = prepare(&hub);
         side::handle().spawn(hub.clone().run());
         self.hubs.lock().insert(name.into(), hub.clone());
-        hub
+        (hub, prepared)
     }
 
     pub(crate) fn namespace(&self, application: &str) -> Arc<Namespace> {
         let make = || {
-            let (hub, id_prefix) = (self.start_hub(application, true), RandomState::new().hash_one(()));
-            Arc::new(Namespace { hub, store: Store::default(), id_prefix, replay_bytes: Arc::default() })
+            let (hub, rooms) = self
+                .start_hub(application, true, |hub| lapps_rooms::node_for(application, hub, Instant::now()));
+            let id_prefix = RandomState::new().hash_one(());
+            Arc::new(Namespace {
+                hub,
+                rooms,
+                store: Store::default(),
+                id_prefix,
+                replay_bytes: Arc::default(),
+            })
         };
         self.namespaces.lock().entry(application.into()).or_insert_with(make).clone()
     }

@@ -16,7 +16,8 @@ pub struct Modules {
 
 impl Modules {
     pub fn new(process: &'static Process) -> Self {
-        let channels = Channels::new(process.start_hub(Channels::NAME, process.settings.broker_bcast));
+        let channels =
+            Channels::new(process.start_hub(Channels::NAME, process.settings.broker_bcast, |_| ()).0);
         Self { process, channels, queues: Queues::default() }
     }
 }

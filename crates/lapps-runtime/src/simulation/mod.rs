@@ -245,6 +245,7 @@ fn launches(runtime: Runtime, home: &Path) -> [(&'static str, Arc<Launch>); 2] {
         endpoint: endpoint("/application"),
         is_alone: false,
         watches: false,
+        data: None,
     }));
     let service = runtime.service(Program {
         name: "service".into(),

@@ -35,6 +35,14 @@ impl Config {
         let (named, usual) = (folder.join(format!("{name}.lua")), folder.join(APPLICATION_FILE));
         self.sole_application.clone().unwrap_or(if named.exists() { named } else { usual })
     }
+
+    /// Where an application keeps its durable rooms, if there is no broker.
+    pub fn data_folder(&self, name: &str) -> PathBuf {
+        match self.sole_application.as_ref().and_then(|file| file.parent()) {
+            Some(folder) => folder.join(".lapps/data"),
+            None => self.home.join(".lapps/data").join(name),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

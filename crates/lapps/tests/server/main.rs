@@ -36,6 +36,7 @@ mod pam;
 mod printing;
 mod random;
 mod reactors;
+mod rooms;
 mod rpc;
 mod rpc_examples;
 mod runtime;

@@ -27,20 +27,25 @@ pub struct Dialect {
     /// Its channels are those of SPUBLISH, which stay on one shard.
     pub is_sharded: bool,
     pub node: Node,
+    /// Those of the attachment.
+    attached_scripts: Vec<String>,
     /// Sets this node's periods apart from those of others, whose clocks may differ.
     periods: (RandomState, Instant),
 }
 
 /// Those of [`Dialect::scripts`].
-pub type Digests = [String; 3];
+pub type Digests = Vec<String>;
+
+/// Those of the attachment come behind them.
+const OWN_SCRIPTS: usize = 3;
 
 impl Dialect {
-    pub fn new(names: Names, is_sharded: bool, node: Node) -> Self {
-        Self { names, is_sharded, node, periods: (RandomState::new(), Instant::now()) }
+    pub fn new(names: Names, is_sharded: bool, node: Node, attached_scripts: Vec<String>) -> Self {
+        Self { names, is_sharded, node, attached_scripts, periods: (RandomState::new(), Instant::now()) }
     }
 
-    /// A broker that is out of memory refuses only the first.
-    pub fn scripts(&self) -> [String; 3] {
+    /// Of the hub's own, a broker that is out of memory refuses only the first.
+    pub fn scripts(&self) -> Vec<String> {
         let (publish, count) =
             if self.is_sharded { ("SPUBLISH", "SHARDNUMSUB") } else { ("PUBLISH", "NUMSUB") };
         let [heard, lease, nodes, record] =
@@ -49,34 +54,31 @@ impl Dialect {
             "local PUBLISH, NUMSUB, HISTORY_BYTES_MAX, HEARD_MS, LEASE_MS, NODES_MS, TASK_RECORD_MS = \
              '{publish}', '{count}', {HISTORY_BYTES_MAX}, {heard}, {lease}, {nodes}, {record}"
         );
-        [
+        let own: [_; OWN_SCRIPTS] = [
             ("", include_str!("scripts/publish.lua")),
             (" flags=allow-oom", include_str!("scripts/topic.lua")),
             (" flags=allow-oom", include_str!("scripts/node.lua")),
-        ]
-        .map(|(flags, text)| format!("#!lua{flags}\n{constants} {text}"))
+        ];
+        let own = own.map(|(flags, text)| format!("#!lua{flags}\n{constants} {text}"));
+        own.into_iter().chain(self.attached_scripts.clone()).collect()
     }
 
     pub fn subscribe_command(&self) -> &'static str {
         if self.is_sharded { "SSUBSCRIBE" } else { "SUBSCRIBE" }
     }
 
-    /// Several requests are messages to one topic. Returns how large the reply may be, beyond the command itself.
-    pub fn write(
-        &self,
-        digests: &Digests,
-        requests: &[Request],
-        now: Instant,
-        output: &mut Vec<u8>,
-    ) -> usize {
-        let [request @ Request { name, order, .. }, ..] = requests else { return 0 };
+    /// Several requests are messages to one topic.
+    pub fn write(&self, digests: &Digests, requests: &[Request], now: Instant, output: &mut Vec<u8>) {
+        let [request @ Request { name, order, .. }, ..] = requests else { return };
         let (names, unset) = (&self.names, TopicOptions::default());
         let on_topic = |output, operation, options, words| {
             self.on_topic(digests, output, (operation, name, options), words)
         };
         let on_node = |output, operation, node: Node, word: &str| {
-            let mut command = script(output, &digests[2], 2, 3);
-            command.joined(&names.key("nodes", "")).joined(&names.key("epochs", ""));
+            let mut command = script(output, &digests[2], 3, 3);
+            ["nodes", "epochs", "hosts"]
+                .into_iter()
+                .for_each(|kind| _ = command.joined(&names.key(kind, "")));
             command.word(operation).word(format!("{node:x}")).word(word);
         };
         let on_task = |output, operation, record: &str, replaceable: &str| {
@@ -107,7 +109,6 @@ impl Dialect {
                     .word(since)
                     .word(page.cursor.as_deref().unwrap_or("done"))
                     .number(page.bytes_max as u64);
-                return page.bytes_max;
             }
             Order::Audit(options, position, is_suspect) => {
                 on_topic(output, "audit", *options, 2)
@@ -126,16 +127,31 @@ impl Dialect {
                 Command::new(output, 2).word(command).joined(&names.channel(name));
                 Command::new(output, 1).word("PING");
             }
-            Order::Beat => on_node(output, "beat", self.node, &lease::own_process()),
+            Order::Script(call) => {
+                let (digest, keys) = (&digests[OWN_SCRIPTS + call.script], call.key_count);
+                let mut command = script(output, digest, keys, call.words.len() - keys);
+                call.words.iter().for_each(|word| _ = command.word(word));
+            }
+            Order::Packet(node, packet) => {
+                let command = if self.is_sharded { "SPUBLISH" } else { "PUBLISH" };
+                Command::new(output, 3).word(command).word(names.node_channel(*node)).word(packet);
+            }
+            Order::Beat(is_host) => {
+                on_node(output, if *is_host { "host" } else { "beat" }, self.node, &lease::own_process());
+            }
             Order::Evict(node) => on_node(output, "evict", *node, &names.node_channel(*node)),
             Order::Resign => on_node(output, "resign", self.node, ""),
             Order::Claim(record, replaceable) => on_task(output, "claim", record, replaceable),
             Order::Release(record) => on_task(output, "release", record, ""),
-            Order::Fence | Order::Barrier(_) | Order::Ping | Order::Listen | Order::Unlisten => {
+            Order::Fence
+            | Order::Barrier(_)
+            | Order::Ping
+            | Order::Listen
+            | Order::Unlisten
+            | Order::WantBeat => {
                 Command::new(output, 1).word("PING");
             }
         }
-        0
     }
 
     fn publish(

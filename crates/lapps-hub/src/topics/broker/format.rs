@@ -62,6 +62,10 @@ impl Names {
         format!("{}}}{node:x}", self.channel_prefix)
     }
 
+    pub fn is_node_channel(&self, channel: &[u8], node: Node) -> bool {
+        !channel.ends_with(b"}") && channel == self.node_channel(node).as_bytes()
+    }
+
     /// That of no topic and no node.
     pub fn trial_channel(&self) -> String {
         format!("{}}}trial", self.channel_prefix)

@@ -10,6 +10,7 @@ use std::{fs, process};
 
 use lapps_redis::Frame;
 
+use super::attachment::Roster;
 use super::format;
 use super::link::ConnectionId;
 use super::order::Order;
@@ -58,6 +59,7 @@ pub struct Renewal {
     /// The broker had forgotten this node.
     pub has_lapsed: bool,
     pub has_changed: bool,
+    pub roster: Roster,
 }
 
 /// How the list of epochs names this process.
@@ -121,14 +123,19 @@ impl Lease {
         self.is_wanted = true;
     }
 
-    pub fn beat_if_wanted(&mut self, shards: &mut Shards, known_nodes: impl FnOnce() -> HashSet<Node>) {
+    pub fn beat_if_wanted(
+        &mut self,
+        shards: &mut Shards,
+        known_nodes: impl FnOnce() -> HashSet<Node>,
+        is_host: impl FnOnce() -> bool,
+    ) {
         if !self.is_wanted || self.beat.is_some() {
             return;
         }
         (self.is_wanted, self.beats_sent) = (false, self.beats_sent + 1);
         self.beat = Some((Instant::now(), known_nodes()));
         let home = shards.link_for(shards.slot("")).map(|link| link.id);
-        shards.ask("".into(), if self.has_resigned { Order::Resign } else { Order::Beat });
+        shards.ask("".into(), if self.has_resigned { Order::Resign } else { Order::Beat(is_host()) });
         if !self.has_resigned && std::mem::replace(&mut self.attended_on, home) != home {
             shards.ask("".into(), Order::Attend);
         }
@@ -150,6 +157,8 @@ impl Lease {
             }
         }
         let epoch = *live.get(&self.node)?;
+        let mut summary = reply.items().last()?.text()?.strip_prefix("hosts ")?.split(' ');
+        let (time, last_lease) = (summary.next()?.parse().ok()?, summary.next()?.parse().ok()?);
         let before = self.own.replace((epoch, sent));
         let has_lapsed = before.is_some_and(|it| it.0 != epoch);
         if has_lapsed || before.is_some_and(|it| it.1.elapsed() > OUTAGE) {
@@ -158,7 +167,17 @@ impl Lease {
         let dead = known.into_iter().filter(|node| !live.contains_key(node) && !self.is_in_grace()).collect();
         let has_changed = live != self.live;
         self.live = live;
-        Some(Renewal { dead, has_lapsed, has_changed })
+        let roster = Roster {
+            node: self.node,
+            lease: epoch,
+            until: self.own()?.1,
+            live: self.live.clone(),
+            last_lease,
+            hosts: summary.filter_map(format::node).collect(),
+            grace: self.grace,
+            clock: (time, sent, Instant::now()),
+        };
+        Some(Renewal { dead, has_lapsed, has_changed, roster })
     }
 
     pub fn live_nodes(&self) -> impl Iterator<Item = Node> {

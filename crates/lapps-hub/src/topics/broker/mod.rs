@@ -4,6 +4,7 @@
 //! what the topics' channels say. A topic's requests keep their order, and an answer proves that all its earlier
 //! messages have arrived.
 
+mod attachment;
 mod channels;
 mod commands;
 mod format;
@@ -19,15 +20,16 @@ mod tasks;
 mod wire;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub use lapps_redis::Target as BrokerAddress;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+pub use self::attachment::{Attachment, Roster, ScriptCall, ScriptError};
 pub use self::order::{Answer as BrokerAnswer, Inbox, Order, Receipt, Reply, Sender};
 use self::order::{Failure, Request};
 pub use self::session::stay_connected;
@@ -60,6 +62,7 @@ pub struct Broker {
     /// Those that have had users in a mirror.
     known_nodes: Mutex<HashSet<Node>>,
     pub tasks: Tasks,
+    pub attachment: OnceLock<Arc<dyn Attachment>>,
     /// Publishes with `wait = false` that have failed, and the last reason.
     lost: (AtomicU64, Mutex<Option<TopicError>>),
 }
@@ -95,9 +98,9 @@ pub struct BrokerStatus {
 
 impl Broker {
     pub fn new(address: &BrokerAddress) -> Self {
-        let (queue, has_requests, unsent_bytes, known_nodes, tasks, lost) = Default::default();
+        let (queue, has_requests, unsent_bytes, known_nodes, tasks, attachment, lost) = Default::default();
         let (address, node) = (address.clone(), fastrand::u64(..));
-        Self { address, node, queue, has_requests, unsent_bytes, known_nodes, tasks, lost }
+        Self { address, node, queue, has_requests, unsent_bytes, known_nodes, tasks, attachment, lost }
     }
 
     pub fn status(&self) -> BrokerStatus {
@@ -118,13 +121,30 @@ impl Broker {
     pub fn gather(&self, name: &str, order: Order, reply: Reply) -> Result<(), TopicError> {
         let request = Request { reply, ..Request::new(name.into(), order) };
         let mut queue = self.queue.lock();
+        self.check_room(&queue)?;
+        if queue.push(request) > GATHERED_BYTES_MAX {
+            self.flush();
+        }
+        Ok(())
+    }
+
+    /// Likewise.
+    pub fn call_script(&self, name: &str, call: ScriptCall) {
+        let mut queue = self.queue.lock();
+        match self.check_room(&queue) {
+            Ok(()) => _ = queue.push(Request::new(name.into(), Order::Script(Box::new(call)))),
+            Err(error) => {
+                drop(queue);
+                (call.done)(Err(ScriptError { reason: error.to_string(), may_have_run: false }));
+            }
+        }
+    }
+
+    fn check_room(&self, queue: &Queue) -> Result<(), TopicError> {
         if let State::Down(reason) = &queue.state {
             return Err(Failure::Unsent(reason.clone()).into());
         } else if queue.bytes + self.unsent_bytes.load(Relaxed) > BACKLOG_BYTES_MAX {
             return Err(TopicError::Broker("64 MiB are waiting for the broker already".into()));
-        }
-        if queue.push(request) > GATHERED_BYTES_MAX {
-            self.flush();
         }
         Ok(())
     }

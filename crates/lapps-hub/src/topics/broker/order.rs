@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lapps_redis::Slot;
 use tokio::sync::oneshot;
 
+use super::attachment::{ScriptCall, ScriptError};
 use super::format::{Page, Stamp};
 use crate::topics::presence::Node;
 use crate::topics::{Message, Position, TopicError, TopicOptions, User};
@@ -25,6 +26,11 @@ pub enum Order {
     /// Only to be answered, once the topic's mirror has all that came before.
     Fence,
     Resign,
+    /// Asks for a `Beat`.
+    WantBeat,
+    Script(Box<ScriptCall>),
+    /// For the attachment of that node.
+    Packet(Node, Vec<u8>),
 
     /// With the number of the attempt.
     Subscribe(u64),
@@ -35,7 +41,8 @@ pub enum Order {
     /// With the number of its round.
     Barrier(u64),
     Ping,
-    Beat,
+    /// With whether the node is a host.
+    Beat(bool),
     /// Subscribes to the node's own channel.
     Attend,
     /// Ends the lease of a node that is known to be dead.
@@ -103,15 +110,29 @@ impl Request {
 
     /// What it takes while it waits here.
     pub fn bytes(&self) -> usize {
-        let payload = if let Order::Publish(_, message, _) = &self.order { message.payload.len() } else { 0 };
+        let payload = match &self.order {
+            Order::Publish(_, message, _) => message.payload.len(),
+            Order::Script(call) => call.bytes(),
+            Order::Packet(_, packet) => packet.len(),
+            _ => 0,
+        };
         size_of::<Self>() + self.name.len() + payload
+    }
+
+    /// How large its reply may be.
+    pub fn reply_bytes(&self) -> usize {
+        match &self.order {
+            Order::Load(page) => page.bytes_max,
+            Order::Script(call) => call.reply_bytes,
+            _ => 0,
+        }
     }
 
     /// The lower goes first. The lease must not wait behind a backlog, nor a subscription behind the node's own
     /// messages to its topic.
     pub fn lane(&self) -> usize {
         match &self.order {
-            Order::Barrier(_) | Order::Ping | Order::Beat | Order::Claim(..) => 0,
+            Order::Barrier(_) | Order::Ping | Order::Beat(_) | Order::Claim(..) => 0,
             Order::Subscribe(_) | Order::Unsubscribe | Order::Audit(..) => 1,
             Order::Load(page) if page.is_first => 1,
             _ => 2,
@@ -164,6 +185,15 @@ impl fmt::Display for Failure {
 impl From<Failure> for TopicError {
     fn from(failure: Failure) -> Self {
         Self::Broker(failure.to_string())
+    }
+}
+
+impl From<Failure> for ScriptError {
+    fn from(failure: Failure) -> Self {
+        // A script that fails half-way is not undone.
+        let is_unrun = matches!(&failure, Failure::Refused(text) if !text.contains("script"));
+        let may_have_run = !(is_unrun || matches!(failure, Failure::Unsent(_)));
+        Self { reason: failure.to_string(), may_have_run }
     }
 }
 

@@ -128,6 +128,8 @@ fn answer_failure(broker: &Broker, outbox: &mut Outbox, request: Request, failur
     if let Order::Publish(.., Sender::Detached) = request.order {
         broker.note_lost_publish(failure.into());
         return outbox.add(request.reply, Ok(()));
+    } else if let Order::Script(call) = request.order {
+        return (call.done)(Err(failure.into()));
     }
     outbox.add(request.reply, Err(failure.into()));
 }
@@ -150,7 +152,9 @@ fn set_state(hub: &Hub, broker: &Broker, state: State) {
 /// With one shard a cluster keeps the plain channels, which nodes of every release hear.
 fn shards_for(hub: &Hub, broker: &Broker, layout: Layout) -> Shards {
     let names = Names::new(&hub.name, broker.address.database());
-    Shards::new(&broker.address, Dialect::new(names, layout.primaries().len() > 1, broker.node), layout)
+    let scripts = broker.attachment.get().map(|it| it.scripts()).unwrap_or_default();
+    let dialect = Dialect::new(names, layout.primaries().len() > 1, broker.node, scripts);
+    Shards::new(&broker.address, dialect, layout)
 }
 
 impl<'a> Session<'a> {
@@ -181,7 +185,8 @@ impl<'a> Session<'a> {
     fn work(&mut self) {
         self.take_events();
         take_requests(self.broker).into_iter().for_each(|request| self.take_request(request));
-        self.lease.beat_if_wanted(&mut self.shards, || self.broker.known_nodes.lock().clone());
+        let is_host = || self.broker.attachment.get().is_some_and(|it| it.is_host());
+        self.lease.beat_if_wanted(&mut self.shards, || self.broker.known_nodes.lock().clone(), is_host);
         self.sequence.send_barriers(&mut self.shards);
         if !self.farewells.is_empty() && self.shards.is_idle() {
             self.farewells.drain(..).for_each(|reply| self.outbox.add(reply, Ok(())));
@@ -242,6 +247,7 @@ impl<'a> Session<'a> {
         self.journal.repair(&mut self.shards, self.broker.node, |topic| self.channels.has(topic));
         self.lease.want_beat();
         self.broker.tasks.tick();
+        self.broker.attachment.get().into_iter().for_each(|it| it.tick());
         let must_reload = self.ticks_to_reload == Some(0);
         self.ticks_to_reload = self.ticks_to_reload.and_then(|ticks| ticks.checked_sub(1));
         self.with_channels(
@@ -293,7 +299,7 @@ impl<'a> Session<'a> {
             Order::Unlisten => {
                 return self.with_channels(|channels, parts| channels.unlisten(parts, &request.name));
             }
-            Order::Beat => return self.lease.want_beat(),
+            Order::WantBeat => return self.lease.want_beat(),
             Order::Resign => {
                 self.lease.has_resigned = true;
                 self.lease.want_beat();
@@ -315,6 +321,9 @@ impl<'a> Session<'a> {
     fn take_arrival(&mut self, from: ConnectionId, arrival: Arrival) {
         let names = &self.shards.dialect().names;
         match arrival {
+            Arrival::Entry(channel, packet) if names.is_node_channel(&channel, self.broker.node) => {
+                self.broker.attachment.get().into_iter().for_each(|it| it.receive(&packet));
+            }
             Arrival::Entry(channel, bytes) => {
                 let (topic, mut bytes) = (names.topic_of(&channel), &bytes[..]);
                 Stamp::take(&mut bytes);
@@ -336,6 +345,9 @@ impl<'a> Session<'a> {
                 Some(_) => {}
                 None => self.lease.attended_on = None,
             },
+            Arrival::Reply(Request { order: Order::Script(call), .. }, outcome) => {
+                (call.done)(outcome.map_err(Into::into));
+            }
             Arrival::Reply(request, outcome) => self.take_reply(from, request, outcome),
         }
     }
@@ -376,7 +388,7 @@ impl<'a> Session<'a> {
             (&Order::Audit(options, position, _), Err(failure)) if failure.may_pass() => {
                 self.journal.doubt_publish(name, options, position);
             }
-            (Order::Beat | Order::Resign, outcome) => self.take_beat(from, outcome),
+            (Order::Beat(_) | Order::Resign, outcome) => self.take_beat(from, outcome),
             (Order::Attend, Err(_)) => self.lease.attended_on = None,
             (Order::Evict(_), Ok(_)) => self.lease.want_beat(),
             (Order::Claim(record, _), outcome) => {
@@ -418,6 +430,9 @@ impl<'a> Session<'a> {
             self.with_channels(|channels, parts| channels.repair(parts, true));
         }
         self.broker.tasks.claim(&mut self.shards, &self.lease, renewal.has_changed);
+        if let Some(attachment) = self.broker.attachment.get() {
+            attachment.renew(renewal.roster);
+        }
         self.update_state();
     }
 }

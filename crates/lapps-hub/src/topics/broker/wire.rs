@@ -63,8 +63,9 @@ impl Wire {
             }
         }
         let mut digests = Digests::default();
-        for (digest, script) in digests.iter_mut().zip(dialect.scripts()) {
-            *digest = connection.call(&["SCRIPT", "LOAD", &script]).await?.text().unwrap_or_default().into();
+        for script in dialect.scripts() {
+            let digest = connection.call(&["SCRIPT", "LOAD", &script]).await?;
+            digests.push(digest.text().unwrap_or_default().into());
         }
         // A Redis user has no channels unless it is given some. A full Redis 8 refuses too, but only for now.
         let trial = dialect.names.trial_channel();
@@ -95,14 +96,14 @@ impl Wire {
 
     /// A page that is larger than the window goes alone.
     pub fn has_room_for(&self, request: &Request) -> bool {
-        let reply_bytes = if let Order::Load(page) = &request.order { page.bytes_max } else { 0 };
-        self.is_idle() || self.window_used + reply_bytes < WINDOW_BYTES
+        self.is_idle() || self.window_used + request.reply_bytes() < WINDOW_BYTES
     }
 
     /// Takes the requests, which make one command.
     pub fn send(&mut self, dialect: &Dialect, requests: &mut Vec<Request>, now: Instant) {
         let start = self.output.len();
-        let bytes = dialect.write(&self.digests, requests, now, &mut self.output) + self.output.len() - start;
+        dialect.write(&self.digests, requests, now, &mut self.output);
+        let bytes = self.output.len() - start + requests.first().map_or(0, Request::reply_bytes);
         self.window_used += bytes;
         self.commands.push_back((requests.len(), bytes));
         self.unanswered.extend(requests.drain(..));

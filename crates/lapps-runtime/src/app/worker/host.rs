@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lapps_doc::Value;
 use lapps_hub::{Hub, Message, Recall, Sender, Store, Subscription, TopicOptions, User};
@@ -15,6 +15,7 @@ use lapps_net::Id;
 use lapps_proto::http::Fields;
 use lapps_proto::rpc::Encoding;
 use lapps_proto::{Kind, close};
+use lapps_rooms::{Rooms, TaskKind};
 use tracing::field::display;
 use tracing::{debug, error, info, warn};
 
@@ -23,6 +24,7 @@ use crate::app::delivery::Subscribers;
 use crate::app::exchanges::RequestId;
 use crate::app::topics::{Caller, Progress, Read, Topics};
 use crate::error::Cause;
+use crate::process::news::Group;
 
 impl app::Runtime for Worker {
     #[inline(always)]
@@ -345,6 +347,29 @@ impl app::Publisher for Worker {
 
     fn hub(&self) -> &Arc<Hub> {
         &self.namespace.hub
+    }
+}
+
+impl app::RoomHost for Worker {
+    fn declare_room(&mut self, kind: lapps_rooms::Kind) -> Result<(), String> {
+        self.rooms.prepare(&kind).map(|()| self.versions.add_kind(self.entered.version, kind))
+    }
+
+    fn take_room_task(&mut self) -> Option<TaskKind> {
+        self.rooms.take_task()
+    }
+
+    fn member(&self, handle: u64, must_be_open: bool) -> Option<u64> {
+        let id = Id::from_bits(handle);
+        let is_there = self.sockets.has(id) && (!must_be_open || self.io.connections.is_open(id));
+        is_there.then(|| Group::of(self.sockets.encoding(id)).member(id))
+    }
+
+    fn with_rooms<T>(
+        &mut self,
+        work: impl FnOnce(&mut Rooms, &mut dyn FnMut() -> Ticket, Instant) -> T,
+    ) -> T {
+        work(&mut self.rooms.core, &mut || self.answers.issue(self.entered.version), self.io.now())
     }
 }
 

@@ -4,8 +4,10 @@
 //! another state, or the step is the driver's, the running state is told to leave, and the step waits.
 
 mod host;
+mod turn;
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -20,11 +22,12 @@ use super::application::Application;
 use super::collector::{self, Collector};
 use super::delivery::Subscribers;
 use super::departed::Departed;
-use super::exchanges::{RequestId, Stage};
+use super::exchanges::RequestId;
 use super::listener::{self, Listener};
 use super::requests::{Action, Requests, Upgrade};
+use super::rooms::Rooms;
 use super::scheduler::{Scheduler, Source};
-use super::shutdown::{self, Parts, Shutdown};
+use super::shutdown::Shutdown;
 use super::sockets::Sockets;
 use super::step::{Payload, Step};
 use super::topics::{Progress, Topics};
@@ -33,7 +36,7 @@ use super::versions::{Change, Versions};
 use crate::error::{Cause, Error};
 use crate::io::EventLoop;
 use crate::process::meters::{Activity, Recorder, Role, RouteId};
-use crate::process::{CATCH_UP_INTERVAL, Link, Mail, Namespace, Process, Stop};
+use crate::process::{Link, Mail, Namespace, Process, Stop};
 
 pub struct Worker {
     io: EventLoop,
@@ -44,6 +47,7 @@ pub struct Worker {
     sockets: Sockets,
     upstreams: Upstreams,
     topics: Topics,
+    rooms: Rooms,
     answers: Answers,
     departed: Departed,
     collector: Collector,
@@ -81,6 +85,7 @@ impl Worker {
         application: Arc<Application>,
         process: &'static Process,
         link: &'static Link,
+        data: Option<PathBuf>,
     ) -> Result<Self, Box<Error>> {
         let (settings, waker) = (application.settings(), link.waker());
         let mut io = EventLoop::new(process, link, &settings.name, Role::Application)?;
@@ -99,6 +104,7 @@ impl Worker {
             sockets: Sockets::new(namespace.id_prefix, link.number()),
             upstreams: Upstreams::new(waker),
             topics: Topics::new(namespace.clone(), process, link),
+            rooms: Rooms::new(namespace.rooms.clone(), application.id().0, link, data, now),
             answers,
             departed: Departed::default(),
             collector: Collector::new(settings.script.memory_limit, now),
@@ -136,8 +142,10 @@ impl Worker {
         self.entered.next = None;
     }
 
-    pub fn join_reloads(&self) {
+    /// Once the first version has loaded.
+    pub fn begin_serving(&mut self) {
         self.versions.join_reloads();
+        self.rooms.follow_code(&mut self.versions, 0, self.io.now());
     }
 
     /// Once a version's state has been dropped.
@@ -173,8 +181,10 @@ impl Worker {
         for id in self.sockets.ids_of(version) {
             self.sockets.close(&mut self.io.connections, id, close::INTERNAL_ERROR, "");
             self.topics.forget(id, self.sockets.encoding(id));
+            self.rooms.disconnect(&self.sockets, id, self.io.now());
             self.sockets.remove(&mut self.io.connections, &mut self.versions, id);
         }
+        self.rooms.core.abandon(version);
         self.versions.abandon(version);
     }
 
@@ -280,6 +290,7 @@ impl Worker {
             Source::Answers => self.answers.has_work(),
             Source::Upstreams => self.upstreams.has_work(),
             Source::Disk => self.requests.has_reads(),
+            Source::Rooms => self.rooms.has_work(self.scheduler.turn_began()),
             Source::Sockets => self.sockets.has_ready(),
             Source::Topics => self.topics.has_work(),
             Source::Timers => self.versions.has_alarm(),
@@ -300,7 +311,10 @@ impl Worker {
         }
         let to = &mut Subscribers { connections: &mut self.io.connections, sockets: &mut self.sockets };
         match source {
-            Source::Network => self.sockets.step_urgent(&mut self.io.connections, &mut self.versions),
+            Source::Network => {
+                let step = self.sockets.step_urgent(&mut self.io.connections, &mut self.versions);
+                step.inspect(|step| self.rooms.follow_socket(&self.sockets, step, now))
+            }
             Source::Listener => {
                 self.listener.step(&mut self.io);
                 self.scheduler.end_share();
@@ -308,7 +322,10 @@ impl Worker {
             }
             Source::Versions => {
                 match self.versions.tend(now) {
-                    Some(Some(Change::Committed)) => self.sockets.migrate_all(),
+                    Some(Some(Change::Committed(old))) => {
+                        self.sockets.migrate_all();
+                        self.rooms.follow_code(&mut self.versions, old, now);
+                    }
                     Some(Some(Change::Expired(version))) => self.cut_version(version),
                     Some(None) => {}
                     None => self.scheduler.end_share(),
@@ -319,7 +336,11 @@ impl Worker {
             Source::Answers => self.answers.step(),
             Source::Upstreams => self.upstreams.step(&mut self.io, &mut self.answers),
             Source::Disk => self.requests.take_read(&mut self.io, &self.versions).and_then(|it| self.act(it)),
-            Source::Sockets => self.sockets.step_ready(&mut self.io.connections, &mut self.versions),
+            Source::Rooms => self.rooms.step(to, &mut self.answers, &mut self.versions, now),
+            Source::Sockets => {
+                let step = self.sockets.step_ready(&mut self.io.connections, &mut self.versions);
+                step.inspect(|step| self.rooms.follow_socket(&self.sockets, step, now))
+            }
             Source::Topics => match self.topics.step(&self.answers, to)? {
                 (ticket, Progress::Done(answer)) => self.answers.give(ticket, answer),
                 (ticket, Progress::BehindNews(rest)) => {
@@ -464,6 +485,7 @@ impl Worker {
         self.versions.collect_orders();
         self.answers.collect();
         self.upstreams.collect();
+        self.rooms.core.collect();
         self.requests.collect_reads();
         self.topics.collect_replies();
         self.read_mail();
@@ -491,81 +513,11 @@ impl Worker {
         self.requests.exchanges().replan_uploads_of(version);
         self.requests.exchanges().fail_all(&mut self.io, 503, |exchange| exchange.version == version);
         self.forget_version(version);
+        self.rooms.core.expire(version);
         for id in self.sockets.ids_of(version) {
             self.sockets.close(&mut self.io.connections, id, close::SERVICE_RESTART, "");
             self.sockets.set_busy(id, false);
         }
-    }
-
-    fn end_turn(&mut self) -> Option<Step> {
-        self.topics.flush();
-        while let Some(order) = self.orders.pop_front() {
-            self.follow(order);
-        }
-        let task = self.shutdown.is_some().then(|| self.next_shutdown_task()).flatten();
-        if task == Some(shutdown::Task::End) {
-            return Some(Step::Stop);
-        }
-        let now = self.now();
-        let queues = [
-            Source::Databases,
-            Source::Answers,
-            Source::Upstreams,
-            Source::Disk,
-            Source::Sockets,
-            Source::Topics,
-            Source::Crowds,
-        ];
-        let has_work =
-            task.is_some() || self.sockets.has_urgent() || queues.into_iter().any(|it| self.has_work(it));
-        let deadlines = [
-            has_work.then_some(now),
-            self.listener.due(),
-            self.versions.next_deadline(now),
-            self.collector.next_deadline(now),
-            self.topics.has_paused().then(|| now + CATCH_UP_INTERVAL),
-            self.shutdown.as_ref().and_then(Shutdown::next_deadline),
-        ];
-        self.io.wait(deadlines.into_iter().flatten().min().map(|time| time.saturating_duration_since(now)));
-        self.io.recorder.iter().for_each(|recorder| recorder.advance(Activity::Turn));
-        self.scheduler.begin_turn(self.now());
-        None
-    }
-
-    fn follow(&mut self, order: Order) {
-        let (code, ids) = match order {
-            Order::Shed(share) => {
-                let mut open = self.io.open_ids();
-                open.retain(|&id| self.sockets.has(id) && !self.sockets.is_closing(id));
-                (close::SERVICE_RESTART, self.io.share_to_drain(open, share))
-            }
-            Order::BreakOff(request) => return self.requests.exchanges().fail(&mut self.io, request, 503),
-            Order::Stop(order) => {
-                self.listener.stop();
-                self.topics.deliver_all(&mut Subscribers {
-                    connections: &mut self.io.connections,
-                    sockets: &mut self.sockets,
-                });
-                self.topics.end_feeds_of_clients(None);
-                self.io.begin_stop(order.cut_off_at);
-                self.shutdown = Some(Shutdown::new(order));
-                // A stream may never end by itself.
-                self.requests
-                    .exchanges()
-                    .fail_all(&mut self.io, 503, |it| matches!(it.stage, Stage::Streaming));
-                (order.code, self.sockets.ids())
-            }
-        };
-        for id in ids {
-            self.topics.end_feeds_of_clients(Some(id.bits()));
-            self.sockets.close_when_idle(&mut self.io.connections, id, code);
-        }
-    }
-
-    #[cold]
-    fn next_shutdown_task(&mut self) -> Option<shutdown::Task> {
-        let Self { io, versions, requests, sockets, upstreams, answers, .. } = self;
-        self.shutdown.as_mut()?.step(Parts { io, versions, requests, sockets, upstreams, answers })
     }
 }
 

@@ -7,7 +7,10 @@ end
 
 local definitions, reference = read("crates/lapps-lua/types/lapps.lua"), read("docs/reference.md")
 -- The reference leaves the details of some names to these pages.
-local manual = reference .. read("docs/topics.md") .. read("docs/clients.md") .. read("docs/connect.md")
+local manual = reference
+for _, page in ipairs({ "topics", "rooms", "clients", "connect" }) do
+  manual = manual .. read("docs/" .. page .. ".md")
+end
 local problems = {}
 
 local function expect(holds, problem)
@@ -114,6 +117,42 @@ local function check_clients(address)
   note_object("socket", "Socket", assert(app.connect("ws://" .. address .. "/plain", { protocols = { "plain" } })))
 end
 
+check_options("RoomOptions", function(options) app.room("name", options) end)
+
+-- It may run on another worker, so it hands back what it has found.
+local Kind = app.room("agreement", {
+  join = function(room, member)
+    check_options("BroadcastOptions", function(options) room:broadcast("", options) end)
+    check_options("ListOptions", function(options) room.store:list("", options) end)
+    note("room.store:", getmetatable(room.store))
+    local index = getmetatable(member).__index
+    note("member:", upvalue(index, "methods"))
+    note("room:", upvalue(getmetatable(room).__index, "methods"))
+    for class, object in pairs({ Room = room, Member = member }) do
+      local fields = { state = object.state }
+      for field in pairs(object) do
+        fields[field] = not field:find("^_") or nil
+      end
+      compare(class .. ".", fields_of(class), fields)
+    end
+    return { running = running, problems = problems, unchecked = unchecked }
+  end,
+})
+
+local function check_rooms(conn)
+  local found = conn:join(Kind, "any")
+  problems = found.problems[1] and found.problems or problems
+  for name in pairs(found.running) do
+    running[name] = true
+  end
+  for class in pairs(unchecked) do
+    unchecked[class] = found.unchecked[class]
+  end
+  check_options("HandleOptions", function(options) Kind:get("any", options) end)
+  note("Kind:", getmetatable(Kind))
+  note("handle:", getmetatable(Kind:get("any")))
+end
+
 local function conclude()
   note("app.", app)
   compare("", defined, running)
@@ -155,6 +194,7 @@ app.ws("/agreement/:when", {
     conn.state.is_used = true
     note_object("conn", "Conn", conn, "DESCRIBED")
     check_clients(address)
+    check_rooms(conn)
     running["timer:cancel"] = app.after(0, os.time).cancel and true
     conn:send(conclude())
   end,

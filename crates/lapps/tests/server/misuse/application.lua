@@ -34,7 +34,43 @@ end
 app.ws("/addressed", { auth = nothing, addressable = true })
 app.topic("kept", { history = 10, presence = true })
 
+-- Its join tries what only a room's own handlers can call.
+local Kind = app.room("kept", {
+  durable = true,
+  calls = { nothing = nothing },
+  alarms = { nothing = nothing },
+  join = function(room, member, data)
+    if data ~= "sweep" then
+      return
+    end
+    sweep.add(room, member, room.store)
+    try("room:broadcast", room.broadcast, { room, "data", {}, options = "kind except" })
+    try("room:alarm", room.alarm, { room, "nothing", 0, {} })
+    try("room.store:put", room.store.put, { room.store, "key", {} })
+    try("room.store:get", room.store.get, { room.store, "key" })
+    try("room.store:list", room.store.list, { room.store, "k", {}, options = "limit reverse after" })
+    try("room.store:delete", room.store.delete, { room.store, "key" })
+    try("member:send", member.send, { member, "data", "text" })
+    try("member:close", member.close, { member, 1000, "reason" })
+    try("room:destroy", room.destroy, { room })
+    app.fail(409)
+  end,
+})
+
+local function rooms()
+  local conn, handle = conns["rpc open"], Kind:get("id")
+  sweep.add(Kind, handle)
+  pcall(conn.join, conn, Kind, "id", "sweep")
+  try("Kind:get", Kind.get, { Kind, "id", {}, options = "timeout key" })
+  try("handle:call", handle.call, { handle, "nothing", {} })
+  try("handle:send", handle.send, { handle, "nothing", {} })
+  try("conn:join", conn.join, { conn, Kind, "id", {} })
+  try("conn:leave", conn.leave, { conn, Kind, "id" })
+end
+
 local function declarations()
+  local of_rooms = "durable start stop allow join leave grace methods calls message tick tick_rate alarms idle"
+  try("app.room", app.room, { make = named("kind", {}), options = of_rooms })
   for _, method in ipairs({ "get", "post", "put", "patch", "delete", "any" }) do
     try("app." .. method, app[method], { make = named("/", nothing) })
   end
@@ -143,6 +179,7 @@ app.post("/sweep", function(req)
   try("req:form", req.form, { req })
   values()
   timers()
+  rooms()
   connections()
   clients(req.headers.host)
   return sweep.finish()

@@ -14,6 +14,7 @@ mod postgres;
 mod process;
 mod redis;
 mod resolver;
+mod rpc;
 mod server;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -32,6 +33,7 @@ pub use postgres::Postgres;
 pub use process::Process;
 pub use redis::Redis;
 pub use resolver::with_resolver;
+pub use rpc::Rpc;
 pub use rustix::process::Signal;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use serde_json::{Value, json};

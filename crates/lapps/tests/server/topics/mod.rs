@@ -40,7 +40,7 @@ fn wait_for_joins(server: &Server, count: usize) {
 }
 
 /// The command of the docs that makes a Redis user.
-fn documented_user() -> Vec<&'static str> {
+pub fn documented_user() -> Vec<&'static str> {
     let page = include_str!("../../../../../docs/cluster.md");
     let rule = page.split("```").find_map(|block| block.strip_prefix("text\nACL SETUSER")).unwrap();
     ["ACL", "SETUSER"].into_iter().chain(rule.split_whitespace()).collect()
@@ -55,60 +55,10 @@ fn alone_and_joined(io: Io, test: impl Fn(&Server)) {
     test(&node(io, &redis.url()));
 }
 
-/// A client of the RPC route, which sets notifications aside while it waits for a response.
-struct Rpc {
-    client: Client,
-    news: std::collections::VecDeque<Value>,
-}
-
 impl Rpc {
-    fn to(server: &Server, token: &str) -> Self {
-        Self { client: server.connect(&format!("/rpc?access_token={token}")), news: Default::default() }
-    }
-
-    #[track_caller]
-    fn call(&mut self, method: &str, params: Value) -> Result<Value, i64> {
-        self.try_call(method, params).expect("an answer, and no close")
-    }
-
-    /// `None` if the server closes with 1013 first.
-    #[track_caller]
-    fn try_call(&mut self, method: &str, params: Value) -> Option<Result<Value, i64>> {
-        self.client.send(&cbor(&json!({"lapps": 1, "method": method, "params": params})));
-        loop {
-            match self.receive_unless_closed()? {
-                news if news["cid"] != 0 => self.news.push_back(news),
-                response if response["status"] == 1 => return Some(Ok(response["result"][0].clone())),
-                response => return Some(Err(response["error"]["code"].as_i64().unwrap())),
-            }
-        }
-    }
-
-    #[track_caller]
-    fn next_unless_closed(&mut self) -> Option<Value> {
-        self.news.pop_front().or_else(|| self.receive_unless_closed())
-    }
-
-    #[track_caller]
-    fn receive_unless_closed(&mut self) -> Option<Value> {
-        let frame = self.client.receive();
-        (frame != Frame::close(1013, "messages were missed"))
-            .then(|| ciborium::from_reader(&frame.payload[..]).unwrap())
-    }
-
-    #[track_caller]
-    fn run(&mut self, code: &str) -> Value {
-        self.call("run", json!([code])).expect(code)
-    }
-
     #[track_caller]
     fn subscribe(&mut self, topic: &str) -> Value {
         self.call("_subscribe", json!([topic])).unwrap()
-    }
-
-    #[track_caller]
-    fn next(&mut self) -> Value {
-        self.news.pop_front().unwrap_or_else(|| self.client.receive_document())
     }
 
     /// The data of the next messages, and the position of the last.
@@ -131,12 +81,6 @@ impl Rpc {
         let (data, position) = self.take(expected.len());
         assert_eq!(data, expected);
         position
-    }
-
-    #[track_caller]
-    fn expect_silence(&mut self) {
-        self.run("");
-        assert_eq!(self.news.pop_front(), None);
     }
 
     #[track_caller]

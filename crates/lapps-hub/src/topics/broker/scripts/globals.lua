@@ -3,7 +3,7 @@
 
 KEYS = {} ---@type string[]
 ARGV = {} ---@type string[]
-redis = {} ---@type { call: fun(...: any): any }
+redis = {} ---@type { call: (fun(...: any): any), pcall: fun(...: any): any }
 
 -- What commands.rs writes into its text.
 PUBLISH, NUMSUB = "", ""

@@ -14,8 +14,9 @@ if operation == "claim" or operation == "release" then
   return record
 end
 
-local nodes_key, epochs_key, node = KEYS[1], KEYS[2], ARGV[2]
-if operation ~= "beat" then
+-- "host" is a beat of a node that takes new rooms.
+local nodes_key, epochs_key, hosts_key, node = KEYS[1], KEYS[2], KEYS[3], ARGV[2]
+if operation ~= "beat" and operation ~= "host" then
   if operation == "resign" or call("PUBSUB", NUMSUB, ARGV[3])[2] == 0 then
     call("ZREM", nodes_key, node)
     call("HDEL", epochs_key, node)
@@ -33,6 +34,8 @@ if call("ZADD", nodes_key, now_ms + LEASE_MS, node) == 1 or call("HEXISTS", epoc
 end
 call("PEXPIRE", nodes_key, NODES_MS)
 call("PEXPIRE", epochs_key, NODES_MS)
+call(operation == "host" and "SADD" or "SREM", hosts_key, node)
+call("PEXPIRE", hosts_key, NODES_MS)
 
 local records, fields, live = {}, call("HGETALL", epochs_key), {}
 for i = 1, #fields, 2 do
@@ -46,4 +49,14 @@ for i = 1, #fields, 2 do
     call("HDEL", epochs_key, fields[i])
   end
 end
+
+local summary = { "hosts", string.format("%d", time[1] * 1e6 + time[2]), records.last }
+for _, host in ipairs(call("SMEMBERS", hosts_key)) do
+  if call("ZSCORE", nodes_key, host) then
+    summary[#summary + 1] = host
+  else
+    call("SREM", hosts_key, host)
+  end
+end
+live[#live + 1] = table.concat(summary, " ")
 return live
