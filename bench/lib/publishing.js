@@ -1,6 +1,9 @@
 // The rows that publish through a broker. The publishers are inside the server, so there is no client to limit them.
 import { cpuNanoseconds } from "./processes.js";
 
+/** A node may also publish for itself, to say that it is alive. */
+const OWN_PUBLISHES_PER_SECOND = 2;
+
 export async function loadByPublishing({ row, port, server, broker }, { duration, warmUp }) {
   const publish = async (seconds) => {
     const body = JSON.stringify({ publishers: row.connections, bytes: row.bytes, waits: row.waits, seconds });
@@ -15,7 +18,9 @@ export async function loadByPublishing({ row, port, server, broker }, { duration
   const serverTime = cpuNanoseconds(server.child) - serverBefore;
   const shardTime = Math.max(...broker.cpuTimes().map((time, place) => time - shardsBefore[place]));
   const counted = broker.publishes() - published;
-  if (counted !== publishes) throw new Error(`the server has counted ${publishes} publishes, and the broker ${counted}`);
+  if (!(counted >= publishes && counted <= publishes + Math.ceil(seconds) * OWN_PUBLISHES_PER_SECOND)) {
+    throw new Error(`the server has counted ${publishes} publishes, and the broker ${counted}`);
+  }
   return {
     seconds,
     publishes_per_second: publishes / seconds,
