@@ -8,7 +8,10 @@ const TOLERANCE = 0.03;
 
 /** Runs a server against itself, adding rounds until their ratio is near 1. The rows then get as many. */
 export async function checkSelf(options, setup) {
-  const [row, server] = [ROWS.find(({ name }) => name === "echo-64"), { ...options.contestants[0], isOurs: true, isFloor: false }];
+  const row = ROWS.find(({ name }) => name === "echo-64");
+  const [first] = contestantsFor(row, options.contestants);
+  if (!first) return;
+  const server = { ...first, isOurs: true, isFloor: false };
   const entries = [server, twinOf(server, "again")].map((contestant) => ({ contestant, runs: [] }));
   for (let rounds = 1; ; rounds++) {
     await addRound(row, entries, options, setup);
