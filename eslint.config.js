@@ -11,6 +11,7 @@ export default defineConfig(
   { files: ["**/*.{js,ts}", ...SCRIPTS], extends: [js.configs.recommended] },
   { files: ["**/*.js", ...SCRIPTS], ignores: PAGES, languageOptions: { globals: globals.node } },
   { files: ["bench/peers/bun-*.js"], languageOptions: { globals: { Bun: "readonly" } } },
+  { files: ["bench/peers/workerd-*.js"], languageOptions: { globals: { WebSocketPair: "readonly" } } },
   // A browser test has functions that run in its page.
   { files: [...PAGES, "tests/browser/*.js"], languageOptions: { globals: globals.browser } },
   {
