@@ -39,7 +39,7 @@ export function chart({ rows, machine, rounds }) {
 }
 
 function panelOf(row) {
-  const { kind, units } = MEASURES[row.work];
+  const { kind, unit, units } = MEASURES[row.work];
   const servers = row.servers.filter((server) => server.cost && !server.is_floor);
   const [time, showTime] = timeUnit(servers.map(({ cost }) => cost));
   const [caption, valueOf, show] = {
@@ -47,7 +47,8 @@ function panelOf(row) {
     time: [`${units} a second; more is better`, (cost) => 1e9 / cost, compact],
     shard: [`${units} a second of the busiest shard's CPU; more is better`, (cost) => 1e9 / cost, compact],
     latency: [`p99 round trip in ${time}; less is better`, Number, showTime],
-    memory: ["resident bytes a connection; less is better", Number, figure],
+    outage: [`${time} until the last ${unit} answers; less is better`, Number, showTime],
+    memory: [`resident bytes a ${unit}; less is better`, Number, figure],
   }[kind];
   const bars = servers.map(({ name, is_ours, twin_of, cost }) => ({
     name: twin_of ? name.replace(`${twin_of},`, "…") : name,
@@ -58,7 +59,8 @@ function panelOf(row) {
 }
 
 function draw({ title, caption, bars, show }, left, top) {
-  const most = Math.max(...bars.map(({ value }) => value));
+  // Memory may not have grown at all.
+  const most = Math.max(Number.MIN_VALUE, ...bars.map(({ value }) => value));
   const lines = bars.flatMap(({ name, style, value }, place) => {
     const [y, length] = [top + HEAD + place * LINE, Math.max(Math.round((BAR * value) / most), 1)];
     return [

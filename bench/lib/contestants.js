@@ -1,9 +1,9 @@
 // The servers. `command` gives the arguments that start one as a single process, and `serves` the rows that it is on.
-// `path` and `clientFlags` say where a client must treat one differently.
+// `path`, `clientFlags` and `dialect` say where a client must treat one differently.
 import { join } from "node:path";
 
 import { KIB, MIB } from "./rows.js";
-import { BENCH, BUN, ROOT, alteredInstallation, nginxConfiguration } from "./setup.js";
+import { BENCH, BUN, ROOT, alteredInstallation, dataFolder, findWorkerd, nginxConfiguration } from "./setup.js";
 
 const DEFAULT_MESSAGE_BYTES_MAX = 16 * MIB;
 const FLOOR_BUFFER_BYTES = 16 * KIB;
@@ -18,18 +18,20 @@ const TWINS = {
 
 const isPastDefault = (row) => row.bytes > DEFAULT_MESSAGE_BYTES_MAX;
 const isRealWork = (row) => ["json", "postgres", "redis", "topics"].includes(row.work) || row.posts;
-const isForPeers = (row) => !TWINS[row.work] && !isRealWork(row) && !row.shards;
+const isForPeers = (row) => !TWINS[row.work] && !isRealWork(row) && !row.shards && !row.rooms;
 
-const lapps = (io, path, { row, port, setup }) => [
+const lapps = (io, path, { row, port, adminPort, setup }) => [
   ...[setup.lapps, "run", path, "--listen", `127.0.0.1:${port}`, "--workers", row.workers ?? 1, "--io", io],
   ...(row.tls ? ["--tls-cert", setup.cert, "--tls-key", setup.key] : []),
+  ...(row.rooms && !row.shards ? ["--data", dataFolder(setup)] : []),
+  ...(adminPort ? ["--admin", `127.0.0.1:${adminPort}`] : []),
 ];
 
 const application = (io) => ({
   name: `lapps-app-${io}`,
   isOurs: true,
   serves: () => true,
-  command: (run) => lapps(io, join(BENCH, "app"), run),
+  command: (run) => lapps(io, join(BENCH, run.row.rooms ? "rooms" : "app"), run),
   env: (row) => ({ MESSAGE_BYTES_MAX: isPastDefault(row) ? row.bytes : undefined }),
   path: (row) => row.work === "rpc" && "/rpc",
 });
@@ -45,7 +47,7 @@ const receiving = (io) => ({
 const service = (io) => ({
   name: `lapps-service-${io}`,
   isOurs: true,
-  serves: (row) => row.work !== "http" && !isRealWork(row) && !row.shards,
+  serves: (row) => row.work !== "http" && !isRealWork(row) && !row.shards && !row.rooms,
   command: (run) => lapps(io, installationFor(run), run),
   clientFlags: (row) => (row.work === "fanout" ? ["--text", "--wrapped"] : []),
 });
@@ -61,6 +63,19 @@ function installationFor({ row, port, setup }) {
 
 /** Far below the rate of `latency`, a server would show only how long its backlog is. */
 const isForSlowPeers = (row) => isForPeers(row) && row.work !== "latency";
+
+const workerd = {
+  name: "workerd",
+  needs: "npm",
+  serves: (row) => row.work === "counter",
+  // For its JavaScript to be compiled, and because a pass over 1,000 databases takes long.
+  extraSeconds: () => 2,
+  env: () => ({ GATHERS: undefined }),
+  command: ({ port, setup }) => [
+    ...[findWorkerd(), "serve", join(BENCH, "peers/workerd.capnp"), "--experimental"],
+    ...["--socket-addr", `http=127.0.0.1:${port}`, "--directory-path", `data=${dataFolder(setup)}`],
+  ],
+};
 
 export const BUILT_IN = [
   ...[application, receiving, service].flatMap((face) => ["uring", "epoll"].map(face)),
@@ -85,6 +100,21 @@ export const BUILT_IN = [
     // too few requests to outweigh wrk's connecting.
     extraSeconds: (row) => ({ http: 3, connect: 1 })[row.work],
     command: () => [process.execPath, join(BENCH, "peers/express-server.js")],
+  },
+  workerd,
+  {
+    ...workerd,
+    name: "workerd-gathering",
+    serves: (row) => workerd.serves(row) && row.kind === "durable",
+    env: () => ({ GATHERS: "yes" }),
+  },
+  {
+    name: "colyseus",
+    needs: "npm",
+    serves: (row) => row.work === "game",
+    dialect: "colyseus",
+    command: () => [BUN, join(BENCH, "peers/colyseus-server.js")],
+    env: () => ({ NODE_ENV: "production" }),
   },
   {
     name: "floor",

@@ -5,7 +5,11 @@ const TIMEOUT_SECONDS = 60;
 
 const IDLE_SECONDS = 1;
 
-const COMMANDS = { idle: "scale", latency: "echo", heavy: "echo", postgres: "echo", redis: "echo", topics: "json" };
+const COMMANDS = {
+  ...Object.fromEntries(["latency", "heavy", "postgres", "redis", "counter"].map((work) => [work, "echo"])),
+  idle: "scale",
+  topics: "json",
+};
 const PATHS = {
   ...Object.fromEntries(["fanout", "heavy", "json", "postgres", "redis"].map((work) => [work, `/${work}`])),
   topics: "/topics/:group",
@@ -32,7 +36,8 @@ export function touch(entrant) {
 
 async function bench(entrant, command, flags) {
   const { row, contestant, options, setup, server, port } = entrant;
-  const path = contestant.path?.(row) || PATHS[row.work] || "/echo";
+  const counters = row.work === "counter" && `/counters/${row.kind}/${row.rooms}`;
+  const path = counters || contestant.path?.(row) || PATHS[row.work] || "/echo";
   const output = await entrant.runClient([
     ...[setup.lapps, "bench", command, `${row.tls ? "wss" : "ws"}://127.0.0.1:${port}${path}`, "--json", ...flags],
     ...["--pid", server.child.pid, "--threads", options.clientCpus.length, "--timeout", TIMEOUT_SECONDS],

@@ -65,7 +65,8 @@ function costColumn({ work, servers }) {
     time: [`Elapsed ${time} a ${unit}`],
     shard: [`CPU ${time} a ${unit}, at the busiest shard`],
     latency: [`p99 round trip, ${time}`],
-    memory: ["Resident bytes a connection", (bytes) => Math.round(bytes).toLocaleString("en")],
+    outage: [`Until the last ${unit} answers, ${time}`],
+    memory: [`Resident bytes a ${unit}`, (bytes) => Math.round(bytes).toLocaleString("en")],
   }[kind];
   return [title, (server) => withRange(server.cost, show)];
 }

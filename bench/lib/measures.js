@@ -11,7 +11,8 @@ const cpu = (unit, units) => ({
 const PER_MESSAGE = cpu("message", "messages");
 const PER_CONNECTION = cpu("connection", "connections");
 const PER_PUBLISH = cpu("publish", "publishes");
-const BY_RATE = { ...PER_PUBLISH, kind: "time", cost: (report) => 1e9 / report.publishes_per_second, cpu: PER_PUBLISH.cost };
+const byRate = (measure) => ({ ...measure, kind: "time", cost: (report) => 1e9 / measure.rate(report), cpu: measure.cost });
+const BY_RATE = byRate(PER_PUBLISH);
 
 export const MEASURES = {
   echo: PER_MESSAGE,
@@ -25,10 +26,14 @@ export const MEASURES = {
   connect: PER_CONNECTION,
   idle: { ...PER_CONNECTION, kind: "memory", cost: (report) => report.server_resident_bytes.per_connection },
   latency: { ...PER_MESSAGE, kind: "latency", cost: (report) => report.round_trip_ns.p99, cpu: PER_MESSAGE.cost },
-  heavy: { ...PER_MESSAGE, kind: "time", cost: (report) => 1e9 / report.messages_per_second, cpu: PER_MESSAGE.cost },
+  heavy: byRate(PER_MESSAGE),
   publish: BY_RATE,
   detached: BY_RATE,
   shards: { ...BY_RATE, kind: "shard", cost: (report) => report.busiest_shard_cpu_ns_per_publish },
+  counter: byRate(PER_MESSAGE),
+  game: cpu("delivery", "deliveries"),
+  weight: { ...cpu("room", "rooms"), kind: "memory", cost: (report) => report.server_resident_bytes.per_room },
+  failover: { ...cpu("room", "rooms"), kind: "outage", cost: (report) => report.failover_ns },
 };
 
 export const figure = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;

@@ -8,6 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 const START_MS = 10_000;
 const STOP_MS = 3_000;
 const STDERR_CHARACTERS_KEPT = 2_000;
+const TICKS_PER_SECOND = 100;
 
 const running = new Set();
 process.on("exit", () => running.forEach((child) => child.kill("SIGKILL")));
@@ -42,6 +43,16 @@ export async function stop(child) {
 export function cpuNanoseconds({ pid }) {
   const timeOf = (thread) => Number(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8").split(" ")[0]);
   return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + timeOf(thread), 0);
+}
+
+/** Coarser, but with the threads that have ended. Fields 14 and 15 of proc_pid_stat(5). */
+export function cpuSeconds({ pid }) {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ").slice(11, 13);
+  return (Number(user) + Number(system)) / TICKS_PER_SECOND;
+}
+
+export function residentBytes({ pid }) {
+  return Number(readFileSync(`/proc/${pid}/smaps_rollup`, "utf8").match(/^Rss:\s*(\d+) kB/m)[1]) * 1024;
 }
 
 export async function freePort() {

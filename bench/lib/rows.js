@@ -17,6 +17,9 @@ const idle = row("idle", { alone: true, rounds: 1 });
 const latency = row("latency", { alone: true, effort: 6 });
 const THROUGH_BROKER = { alone: true, effort: 4, shards: 1, waits: true };
 const [publish, detached, shards] = ["publish", "detached", "shards"].map((work) => row(work, THROUGH_BROKER));
+// A disk or a timer goes on while its server is stopped, so rooms cannot run in turns.
+const [counter, game, failover] = ["counter", "game", "failover"].map((work) => row(work, { alone: true }));
+const weight = row("weight", { alone: true, rounds: 1 });
 
 export const ROWS = [
   json("json-200", 400, 200),
@@ -53,12 +56,23 @@ export const ROWS = [
   publish("publish-200", 200, 64),
   detached("publish-detached", 1, 64, { waits: false }),
   shards("publish-shards", 200, 64, { shards: 3 }),
+  counter("room-durable-1", 100, 20, { rooms: 1, kind: "durable", effort: 4 }),
+  counter("room-durable-1000", 1_000, 20, { rooms: 1_000, kind: "durable", effort: 4 }),
+  counter("room-1", 100, 20, { rooms: 1, kind: "plain", effort: 4 }),
+  counter("room-1000", 1_000, 20, { rooms: 1_000, kind: "plain", effort: 4 }),
+  game("room-game", 2_000, 100, { rooms: 500, effort: 10 }),
+  weight("room-memory-awake", 0, 0, { rooms: 100_000, roomsBefore: 1, kind: "plain" }),
+  weight("room-memory-unloaded", 0, 0, { rooms: 100_000, roomsBefore: 100_000, kind: "sleepy", unloads: true }),
+  failover("room-failover", 0, 0, { rooms: 900, kind: "durable", nodes: 3, shards: 1 }),
 ];
 
-export function describe({ work, connections, bytes, frames, tls, identical, path, rate, workers, group, posts }) {
+export function describe(row) {
+  const { work, connections, bytes, frames, tls, identical, path, rate, workers, group, posts, kind, unloads, nodes } = row;
   const size = bytes >= MIB ? `${bytes / MIB} MiB` : bytes % KIB ? `${bytes} B` : `${bytes / KIB} KiB`;
   const number = connections.toLocaleString("en");
   const count = `${number} connection${connections === 1 ? "" : "s"}`;
+  const durable = kind === "durable" || unloads ? "durable " : "";
+  const rooms = `${row.rooms?.toLocaleString("en")} ${durable}room${row.rooms === 1 ? "" : "s"}`;
   const pace = rate ? `${rate.toLocaleString("en")} a second` : "half of a peer's top rate";
   const what = {
     echo: `echo of ${size} on ${count}`,
@@ -76,6 +90,10 @@ export function describe({ work, connections, bytes, frames, tls, identical, pat
     publish: `${number} publishers of ${size} with history, through one broker`,
     detached: `one publisher of ${size} with wait = false`,
     shards: `${number} publishers of ${size} with history, through three shards`,
+    counter: `increments in ${rooms} on ${count}`,
+    game: `${rooms} of 4, with ${size} broadcast at 20 Hz`,
+    weight: `${rooms}, ${unloads ? "unloaded with an alarm" : "awake"}`,
+    failover: `kill -9 of one of ${nodes} nodes that share ${rooms}`,
   }[work];
   return [what, frames > 1 && `${frames} a write`, identical && "all identical", tls && "TLS"].filter(Boolean).join(", ");
 }

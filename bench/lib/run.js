@@ -1,11 +1,26 @@
 // One round: fresh servers on their CPU, and a client for each on the others.
 import { Broker } from "./brokers.js";
+import { loadCounters } from "./counters.js";
+import { timeFailover } from "./failover.js";
+import { loadGames } from "./game.js";
 import { loadWithBench, touch } from "./lapps-bench.js";
 import { freePort, launch, outputOf, stop, untilListening } from "./processes.js";
 import { loadByPublishing } from "./publishing.js";
+import { weighRooms } from "./room-memory.js";
 import { STATIC_FILE } from "./setup.js";
 import { Turns } from "./turns.js";
 import { checkBody, loadWithWrk } from "./wrk.js";
+
+const LOADS = {
+  http: loadWithWrk,
+  publish: loadByPublishing,
+  detached: loadByPublishing,
+  shards: loadByPublishing,
+  counter: loadCounters,
+  game: loadGames,
+  weight: weighRooms,
+  failover: timeFailover,
+};
 
 /** Measures the contestants together, in turns. Gives each one's report, or `{ error }`. */
 export async function measureTogether(row, contestants, options, setup) {
@@ -30,22 +45,26 @@ class Entrant {
   }
 
   async start(port) {
-    const { row, contestant, options, setup } = this;
+    const { row, options, setup } = this;
     this.port = port;
-    // An undefined value keeps an inherited variable from switching TLS on.
-    const tls = { TLS_CERT: row.tls && setup.cert, TLS_KEY: row.tls && setup.key };
-    const env = { ...process.env, PORT: port, STATIC_FILE, ...tls, ...setup.databases.variables, ...contestant.env?.(row) };
-    if (row.shards) {
-      this.broker = await Broker.start(row.shards, options.clientCpus, setup);
-      Object.assign(env, { LAPPS_BROKER: this.broker.url, LAPPS_NAME: "bench", BROKER_URL: this.broker.url });
-    }
-    // A second worker shares the client's CPU, for a handler that leaves the client nearly nothing to do.
-    const cpus = row.workers ? [options.serverCpu, options.clientCpus[0]] : [options.serverCpu];
-    this.server = launch(cpus, contestant.command({ row, port, setup }), { env, stdout: "ignore" });
+    if (row.shards) this.broker = await Broker.start(row.shards, options.clientCpus, setup);
+    while (row.work === "weight" && (this.adminPort ?? port) === port) this.adminPort = await freePort();
+    this.server = this.launchServer(port);
     await untilListening(this.server.child, port);
     if (row.work === "http") await checkBody(this);
     if (row.work === "idle") await touch(this);
     if (this.extraSeconds > 0) await this.#load({ duration: this.extraSeconds, warmUp: 0 });
+  }
+
+  launchServer(port) {
+    const { row, contestant, options, setup, broker, adminPort } = this;
+    // An undefined value keeps an inherited variable from switching TLS on.
+    const tls = { TLS_CERT: row.tls && setup.cert, TLS_KEY: row.tls && setup.key };
+    const env = { ...process.env, PORT: port, STATIC_FILE, ...tls, ...setup.databases.variables, ...contestant.env?.(row) };
+    if (broker) Object.assign(env, { LAPPS_BROKER: broker.url, LAPPS_NAME: "bench", BROKER_URL: broker.url });
+    // A second worker shares the client's CPU, for a handler that leaves the client nearly nothing to do.
+    const cpus = row.workers ? [options.serverCpu, options.clientCpus[0]] : [options.serverCpu];
+    return launch(cpus, contestant.command({ row, port, adminPort, setup }), { env, stdout: "ignore" });
   }
 
   async measure(turns) {
@@ -56,8 +75,7 @@ class Entrant {
   }
 
   #load(times) {
-    if (this.broker) return loadByPublishing(this, times);
-    return (this.row.work === "http" ? loadWithWrk : loadWithBench)(this, times);
+    return (LOADS[this.row.work] ?? loadWithBench)(this, times);
   }
 
   /** Returns what it wrote. Once the measuring has begun, it runs only in this entrant's turns. */

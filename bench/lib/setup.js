@@ -1,6 +1,7 @@
 // Gets what the runs need: the binary, the peers, a certificate and a folder for temporary files.
 import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -19,7 +20,7 @@ export function prepare({ lapps = build(), contestants, rows }) {
     throw new Error("wrk is not on PATH; install it, or leave the http rows out");
   }
   const needs = (what) => contestants.some((it) => it.needs === what && rows.some(it.serves));
-  if (needs("npm")) installPackages();
+  if (needs("npm") || rows.some(({ work }) => work === "game")) installPackages();
   const folder = mkdtempSync(join(tmpdir(), "lapps-compare-"));
   process.on("exit", () => rmSync(folder, { recursive: true }));
   return {
@@ -42,6 +43,16 @@ export function alteredInstallation(original, changes, port, { folder }) {
   return copy;
 }
 
+/** The binary itself, as the package's command may be a script that runs it as a child. */
+export function findWorkerd() {
+  return createRequire(import.meta.url)("workerd").default;
+}
+
+/** An empty one, on the same disk for every server. */
+export function dataFolder({ folder }) {
+  return mkdtempSync(join(folder, "data-"));
+}
+
 export function nginxConfiguration({ row, port, setup: { folder, cert, key } }) {
   const TLS = row.tls ? `ssl; ssl_certificate "${cert}"; ssl_certificate_key "${key}"` : "";
   const [file, words] = [join(folder, `${port}.conf`), { PORT: port, TLS, STATIC_FILE }];
@@ -51,8 +62,10 @@ export function nginxConfiguration({ row, port, setup: { folder, cert, key } }) 
 }
 
 function installPackages() {
+  const { dependencies } = JSON.parse(readFileSync(join(BENCH, "package.json"), "utf8"));
+  const areThere = Object.keys(dependencies).every((name) => existsSync(join(BENCH, "node_modules", name)));
   // Bun is there but does not run after an installation with --ignore-scripts.
-  if (spawnSync(BUN, ["--version"]).status === 0 && existsSync(join(BENCH, "node_modules/express"))) return;
+  if (areThere && spawnSync(BUN, ["--version"]).status === 0) return;
   run("npm", ["ci", "--no-audit", "--no-fund"], { cwd: BENCH, stdio: ["ignore", 2, 2] });
 }
 

@@ -3,10 +3,10 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 
+import { cpuSeconds } from "./processes.js";
 import { BENCH, STATIC_FILE } from "./setup.js";
 import { SATURATED, now } from "./turns.js";
 
-const TICKS_PER_SECOND = 100;
 const ANSWER_MS = 10_000;
 
 /** That of `lapps bench json`. post.lua fills in each WORD. */
@@ -35,9 +35,9 @@ export async function checkBody(entrant) {
 
 export async function loadWithWrk(entrant, { duration, warmUp }) {
   if (warmUp > 0) await countRequests(entrant, warmUp);
-  const [startedAt, cpuBefore] = [now(), cpuSeconds(entrant.server.child.pid)];
+  const [startedAt, cpuBefore] = [now(), cpuSeconds(entrant.server.child)];
   const requests = await countRequests(entrant, duration);
-  const [seconds, cpu] = [now() - startedAt, cpuSeconds(entrant.server.child.pid) - cpuBefore];
+  const [seconds, cpu] = [now() - startedAt, cpuSeconds(entrant.server.child) - cpuBefore];
   return {
     started_at: startedAt,
     seconds,
@@ -59,10 +59,4 @@ async function countRequests(entrant, seconds) {
   const requests = Number(output.match(/(\d+) requests in/)?.[1]);
   if (fault || !(requests > 0)) throw new Error(`wrk: ${fault ?? "no request was answered"}`);
   return requests;
-}
-
-/** Fields 14 and 15 of proc_pid_stat(5). */
-function cpuSeconds(pid) {
-  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ").slice(11, 13);
-  return (Number(user) + Number(system)) / TICKS_PER_SECOND;
 }
