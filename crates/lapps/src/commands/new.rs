@@ -6,11 +6,13 @@ use std::path::Path;
 
 use crate::diagnostic::{Diagnostic, Place, cannot};
 
-const TEMPLATE: [(&str, &str); 4] = [
+const TEMPLATE: [(&str, &str); 5] = [
     ("app.lua", include_str!("../../template/app.lua")),
     ("app_test.lua", include_str!("../../template/app_test.lua")),
     ("public/index.html", include_str!("../../template/public/index.html")),
     (".luarc.json", include_str!("../../template/luarc.json")),
+    // Not at the top, where a repository may have its own already.
+    (".lapps/.gitignore", "/data/\n"),
 ];
 
 /// As luarc.json names it.

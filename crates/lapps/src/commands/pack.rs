@@ -11,7 +11,8 @@ use crate::archive;
 use crate::config::Manifest;
 use crate::diagnostic::{Diagnostic, Place, cannot};
 
-const VERSION_CONTROL: [&str; 3] = [".git", ".hg", ".svn"];
+/// `.lapps` has the rooms of a run on this machine.
+const LEFT_OUT: [&str; 4] = [".git", ".hg", ".svn", ".lapps"];
 
 pub fn pack(folder: &Path) -> Result<(), Vec<Diagnostic>> {
     let name = name_of(folder)?;
@@ -46,7 +47,7 @@ fn name_of(folder: &Path) -> Result<String, Box<Diagnostic>> {
 /// In the order of their names. A link stands for what it leads to.
 fn list(folder: &Path, name: &str, output: &Path) -> Result<Vec<Member>, Box<Diagnostic>> {
     let is_wanted = |entry: &DirEntry| {
-        entry.file_name() != output && !VERSION_CONTROL.iter().any(|name| entry.file_name() == *name)
+        entry.file_name() != output && !LEFT_OUT.iter().any(|name| entry.file_name() == *name)
     };
     let mut members = Vec::new();
     for entry in

@@ -19,6 +19,7 @@ pub static SERVER: Section = Section {
         "buffer_budget",
         "close_timeout",
         "connection_weight",
+        "data",
         "deploy_timeout",
         "drain",
         "handler_timeout",

@@ -72,7 +72,22 @@ fn load_with(source: &Source, flags: &Overrides, variables: Variables) -> (Optio
         diagnostics.push(excess.at(Place::file(installation.lapps_json)));
         return (None, diagnostics);
     }
+    if let Some(error) = endangered_data(&config) {
+        diagnostics.push(error);
+        return (None, diagnostics);
+    }
     (server_is_sound.then_some(config), diagnostics)
+}
+
+fn endangered_data(config: &Config) -> Option<Diagnostic> {
+    let data = config.server.data.as_ref().filter(|_| config.sole_application.is_none())?;
+    let is_replaced = *data == config.applications_dir
+        || config.services.keys().any(|name| data.starts_with(config.applications_dir.join(name)));
+    is_replaced.then(|| {
+        Diagnostic::error("a deployment replaces a service's folder, and would delete the data in it")
+            .at(Place::file(data))
+            .help(format!("give --data a folder outside {}", config.applications_dir.display()))
+    })
 }
 
 fn excess_threads(config: &Config) -> Option<Diagnostic> {

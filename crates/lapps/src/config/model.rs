@@ -38,10 +38,8 @@ impl Config {
 
     /// Where an application keeps its durable rooms, if there is no broker.
     pub fn data_folder(&self, name: &str) -> PathBuf {
-        match self.sole_application.as_ref().and_then(|file| file.parent()) {
-            Some(folder) => folder.join(".lapps/data"),
-            None => self.home.join(".lapps/data").join(name),
-        }
+        let folder = self.server.data.clone().unwrap_or_else(|| self.home.join(".lapps/data"));
+        if self.sole_application.is_some() { folder } else { folder.join(name) }
     }
 }
 
@@ -97,6 +95,8 @@ pub struct Server {
     pub buffer_budget: Option<usize>,
     /// That of an application that runs by itself, in place of the one that its path gives.
     pub name: Option<String>,
+    /// Absolute. It need not exist.
+    pub data: Option<PathBuf>,
     pub operating: Operating,
 }
 

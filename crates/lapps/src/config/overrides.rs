@@ -67,6 +67,9 @@ pub struct Overrides {
     /// What the application is called in logs and at the broker; by default its folder or file [env: LAPPS_NAME]
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     pub(super) name: Option<String>,
+    /// The folder for durable rooms, if there is no broker; by default PATH/.lapps/data [env: LAPPS_DATA]
+    #[arg(long, value_name = "DIR")]
+    pub(super) data: Option<PathBuf>,
 }
 
 impl Overrides {
@@ -104,6 +107,7 @@ impl Overrides {
             watch: self.watch.or_else(|| reader.parse("LAPPS_WATCH", parse_switch)),
             broker: self.broker.clone().or_else(|| reader.parse("LAPPS_BROKER", |url| Ok(url.into()))),
             name: self.name.clone().or_else(|| reader.parse("LAPPS_NAME", parse_name)),
+            data: self.data.clone().or_else(|| variables("LAPPS_DATA").map(PathBuf::from)),
         }
     }
 }

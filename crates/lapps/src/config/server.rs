@@ -101,6 +101,7 @@ pub fn read(root: &Table, installation: &Installation, overrides: &Overrides) ->
         max_history: root.read("max_history", |field| field.whole(1..=QUANTITY_MAX)).unwrap_or(128 << 20),
         buffer_budget: root.read("buffer_budget", |field| field.whole(BUFFER_BUDGET_MIN..=QUANTITY_MAX)),
         name: overrides.name.clone().or(root.read("name", |field| field.parsed(parse_name))),
+        data: data(root, installation, overrides),
         operating: operating::read(root, overrides),
     };
     let inherited = Inherited {
@@ -165,6 +166,12 @@ fn broker(root: &Table, overrides: &Overrides) -> Option<BrokerAddress> {
     };
     let error = Diagnostic::error("--broker or LAPPS_BROKER is not a usable URL");
     url.parse().map_err(|help: String| root.document.add_error(error.help(help))).ok()
+}
+
+/// Unlike a certificate's, its path in ws.json never starts at the current folder: the data must stay in one place.
+fn data(root: &Table, installation: &Installation, overrides: &Overrides) -> Option<PathBuf> {
+    let in_file = root.read("data", Field::path).filter(|path| !path.as_os_str().is_empty());
+    overrides.data.as_deref().map(absolute).or(in_file.map(|path| installation.home.join(path)))
 }
 
 fn port(field: &Field) -> Option<u16> {

@@ -41,6 +41,7 @@ fn greeter() -> Vec<u8> {
 #[test]
 fn pack_writes_the_documented_bytes_however_the_folder_is_typed() {
     let home = workshop().file("src/greeter/.git/HEAD", "left out");
+    let home = home.file("src/greeter/.lapps/data/rooms.sqlite", "left out");
     let absolute = home.path("src/greeter").display().to_string();
     let ways = [
         ("src", "greeter"),

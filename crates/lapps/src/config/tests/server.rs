@@ -53,6 +53,7 @@ fn defaults_depend_on_the_command_and_on_whether_there_is_a_file() {
         max_history: 128 << 20,
         buffer_budget: None,
         name: None,
+        data: None,
         operating: Operating::default(),
     };
     assert_eq!(clean(home.bare(&[])).server, expected);
@@ -116,6 +117,7 @@ fn every_key_is_read_and_those_of_lapps_are_silent() {
         max_history: 128 << 20,
         buffer_budget: None,
         name: None,
+        data: None,
         operating: Operating::default(),
     };
     assert_eq!(home.config().server, expected);

@@ -13,6 +13,7 @@ fn a_new_application_passes_its_check_and_its_tests(io: Io) {
     Process::finish(home.command().args(["check", "work/my café"]), 0);
     let tested = Process::finish(home.command().args(["test", "work/my café"]), 0);
     assert_mentions(&tested.stdout(), &["3 passed, 0 failed"]);
+    assert_eq!(fs::read_to_string(home.path("work/my café/.lapps/.gitignore")).unwrap(), "/data/\n");
 }
 
 #[test]

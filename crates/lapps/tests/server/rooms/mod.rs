@@ -1,6 +1,7 @@
 //! Rooms, on one worker, on four, and on three nodes.
 
 mod failures;
+mod folders;
 mod guarantees;
 mod life;
 mod limits;
