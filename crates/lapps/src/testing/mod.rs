@@ -45,7 +45,9 @@ fn run(path: &Path, timeout: Duration) -> Result<bool> {
     let mut report = Report::new();
     for file in &suite.files {
         report.begin_file(file);
-        let (server, url) = start_server(&application, &mut report)?;
+        let data = tempfile::Builder::new().prefix("lapps-data-").tempdir();
+        let data = data.map_err(cannot("make its data folder", file))?;
+        let (server, url) = start_server(&application, data.path(), &mut report)?;
         Runner::new(file, &config, &url)
             .map_err(cannot("prepare its run", file))?
             .run(timeout, &mut report)?;
@@ -58,9 +60,10 @@ fn run(path: &Path, timeout: Duration) -> Result<bool> {
 }
 
 /// Gives its URL too.
-fn start_server(application: &Path, report: &mut Report) -> Result<(Child, String)> {
+fn start_server(application: &Path, data: &Path, report: &mut Report) -> Result<(Child, String)> {
     let mut command = child::lapps_run(application)?;
     command.args(["--listen=127.0.0.1:0", "--log-format=text", "--watch=false", "--proxy-protocol=false"]);
+    command.arg("--data").arg(data);
     let mut server = Child::spawn(command).map_err(cannot("start its server", application))?;
     let deadline = Instant::now() + START_TIMEOUT;
     let cause = loop {

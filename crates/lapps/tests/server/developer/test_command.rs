@@ -4,7 +4,11 @@ use std::fs;
 
 use crate::support::*;
 
-on_both_reactors!(each_file_has_a_fresh_server, tests_reach_a_server_with_tls);
+on_both_reactors!(
+    each_file_has_a_fresh_server,
+    each_file_has_an_empty_data_folder,
+    tests_reach_a_server_with_tls
+);
 
 const COUNTER: &str = r#"
     app.get("/count", function() return tostring(app.shared:incr("count")) end)
@@ -49,6 +53,19 @@ fn each_file_has_a_fresh_server(io: Io) {
         assert_eq!(output.matches("  | ").count(), 2, "nothing but what the tests print:\n{output}");
     }
     assert_mentions(&run(&home, &["site/deep/b_test.lua"], 0), &["2 passed"]);
+}
+
+fn each_file_has_an_empty_data_folder(io: Io) {
+    let source = "local Counter = app.room('counter', { durable = true, calls = {
+          add = function(room) room.state.count = (room.state.count or 0) + 1 return room.state.count end } })
+        app.get('/count', function() return tostring(Counter:get('a'):call('add')) end)";
+    let test = test_file("return { first = function() assert(get('/count').body == '1') end }");
+    let home = Installation::empty(io).application(source).file("tmp/.keep", "");
+    let home = home.file("site/a_test.lua", &test).file("site/b_test.lua", &test);
+    let variables = [("TMPDIR", home.path("tmp")), ("LAPPS_DATA", home.path("real"))];
+    assert_mentions(&Process::finish(home.verb("test").envs(variables), 0).stdout(), &["2 passed"]);
+    assert_eq!(fs::read_dir(home.path("tmp")).unwrap().count(), 1);
+    assert!(!home.path("real").exists() && !home.path("site/.lapps").exists());
 }
 
 fn tests_reach_a_server_with_tls(io: Io) {
