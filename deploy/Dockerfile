@@ -18,12 +18,15 @@ FROM debian:bookworm-slim
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends ca-certificates curl \
  && rm -rf /var/lib/apt/lists/* \
- && useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin lapps
+ && useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin lapps \
+ && install -d -o lapps -g lapps -m 0750 /var/lib/lapps
 COPY --from=build /out /usr/local
 
 # A number, as Kubernetes cannot tell from a name that it is not root.
 USER 10001:10001
-ENV LAPPS_LISTEN=0.0.0.0:5083 LAPPS_ADMIN=0.0.0.0:5084
+ENV LAPPS_LISTEN=0.0.0.0:5083 LAPPS_ADMIN=0.0.0.0:5084 LAPPS_DATA=/var/lib/lapps/rooms
+# Durable rooms, if there is no broker. A new volume takes its owner from the image, and is writable under --read-only.
+VOLUME /var/lib/lapps
 EXPOSE 5083
 # Not /readyz: Swarm replaces an unhealthy container, and would replace them all whenever the broker is away.
 HEALTHCHECK --interval=5s --timeout=3s --start-period=30s \

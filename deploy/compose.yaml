@@ -46,14 +46,21 @@ services:
   valkey:
     image: valkey/valkey:9.1-alpine
     # It has no password, so only the nodes are on its network.
-    command: [valkey-server, --protected-mode, "no", --save, "", --maxmemory, 256mb, --maxmemory-policy, noeviction]
+    command: [valkey-server, --protected-mode, "no", --save, "", --appendonly, "yes",
+              --maxmemory, 256mb, --maxmemory-policy, noeviction]
     networks: [broker]
+    # Durable rooms are here. In a swarm a volume is on one machine, so add a placement constraint.
+    volumes:
+      - { type: volume, source: valkey, target: /data }
     deploy:
       restart_policy: { condition: any }
 
 networks:
   front: {}
   broker: { internal: true }
+
+volumes:
+  valkey: {}
 
 configs:
   nginx: { file: ./nginx.conf }

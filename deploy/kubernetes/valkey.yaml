@@ -1,4 +1,4 @@
-# One broker, which keeps nothing on disk. Leave this file out if LAPPS_BROKER names another.
+# One broker, with the durable rooms on its volume. Leave this file out if LAPPS_BROKER names another.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -20,12 +20,14 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 999
+        fsGroup: 999
         seccompProfile:
           type: RuntimeDefault
       containers:
         - name: valkey
           image: valkey/valkey:9.1-alpine
-          args: [valkey-server, --protected-mode, "no", --save, "", --maxmemory, 256mb, --maxmemory-policy, noeviction]
+          args: [valkey-server, --protected-mode, "no", --save, "", --appendonly, "yes", --dir, /data,
+                 --maxmemory, 256mb, --maxmemory-policy, noeviction]
           ports:
             - name: valkey
               containerPort: 6379
@@ -44,6 +46,23 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          volumeMounts:
+            - name: data
+              mountPath: /data
+      volumes:
+        - name: data
+          persistentVolumeClaim:
+            claimName: lapps-valkey
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: lapps-valkey
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests:
+      storage: 2Gi
 ---
 apiVersion: v1
 kind: Service

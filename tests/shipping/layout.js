@@ -92,7 +92,8 @@ export async function startLayout(t) {
     return node;
   }
 
-  await startProgram(t, [...services.valkey.command, "--bind", BROKER, "--port", `${port}`], BROKER, port);
+  const place = ["--bind", BROKER, "--port", `${port}`, "--dir", temporaryFolder(t)];
+  await startProgram(t, [...services.valkey.command, ...place], BROKER, port);
   await Promise.all(Array.from({ length: services.node.deploy.replicas }, startNode));
 
   const folder = temporaryFolder(t);

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { parseAllDocuments } from "yaml";
 import { BINARY, ROOT, startServer } from "../support/server.js";
@@ -41,6 +41,22 @@ test("the Kubernetes objects find each other, and fit the image", () => {
   assert.equal(port(object("Service").spec.ports[0].targetPort), portOf("LAPPS_LISTEN"));
   assert.equal(port(container.readinessProbe.httpGet.port), portOf("LAPPS_ADMIN"));
   assert.equal(pod.spec.securityContext.runAsUser, Number(DOCKERFILE.match(/^USER (\d+)/m)[1]));
+});
+
+test("durable rooms are where an upgrade leaves them", () => {
+  const dataIn = (text) => dirname(text.match(/LAPPS_DATA=(\S+)/)[1]);
+  assert.equal(dataIn(DOCKERFILE), DOCKERFILE.match(/^VOLUME (\S+)/m)[1]);
+  const unit = read("packaging/lapps.service");
+  assert.equal(dataIn(unit), `/var/lib/${unit.match(/^StateDirectory=(\S+)/m)[1]}`);
+
+  const named = (kind) => objects.find((it) => it.kind === kind && it.metadata.name === "lapps-valkey");
+  const { containers, volumes } = named("Deployment").spec.template.spec;
+  for (const words of [compose.services.valkey.command, containers[0].args]) {
+    assert.match(words.join(" "), /--appendonly yes/);
+  }
+  assert.ok(compose.services.valkey.volumes[0].source in compose.volumes);
+  assert.ok(containers[0].args.includes(containers[0].volumeMounts[0].mountPath));
+  assert.equal(volumes[0].persistentVolumeClaim.claimName, named("PersistentVolumeClaim").metadata.name);
 });
 
 test("the server answers each probe", async (t) => {
