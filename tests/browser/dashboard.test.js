@@ -73,6 +73,24 @@ onBothReactors("the dashboard shows traffic, workers and errors, and steers serv
   await page.close();
 });
 
+onBothReactors("the dashboard shows rooms", async (t, io) => {
+  const { server, admin } = await start(t, io);
+  const page = await openPage(t, admin, { viewport: { width: 1280, height: 1500 } });
+  const chart = (title) => page.locator("figure", { has: page.getByRole("heading", { name: title, exact: true }) });
+  const sockets = await Promise.all([..."aabcd"].map((id) => connect(t, server, `/chat/tables/${id}`)));
+  const moves = setInterval(() => sockets.forEach((socket) => socket.send("move")), 50);
+  t.after(() => clearInterval(moves));
+
+  await chart("Rooms").getByText("awake 4").waitFor();
+  await chart("Rooms").getByText("members 5").waitFor();
+  await chart("Commits a second").getByText(/confirmed [1-9]/).waitFor();
+  await chart("Commit time").getByText(/p99 [\d.]+ [µm]?s/).waitFor();
+  const awake = await page.locator("#rooms .bar").allTextContents();
+  assert.deepEqual([awake.length, Number(awake[0]) + Number(awake[1])], [2, 4]);
+  await screenshot(page, `dashboard-rooms-${io}`);
+  await page.close();
+});
+
 test("the answer to an order is on the screen, and clears", async (t) => {
   const { admin } = await start(t, "auto");
   const page = await openPage(t, admin, { viewport: { width: 1000, height: 500 } });
@@ -109,6 +127,7 @@ test("an application by itself says why it has no Stop, and no label of an axis 
   await page.goto(server.log.match(/admin on (\S+)/)[1]);
   await page.getByText("This application is the whole server, so it has no Stop").waitFor();
   assert.equal(await page.getByRole("button", { name: "Stop" }).count(), 0);
+  assert.equal(await page.getByRole("heading", { name: /Rooms|Commit/ }).count(), 0, "it has no rooms");
   for (const [bytes, top] of [
     [900 * 1024, "1 MiB"],
     [700 * 1024 ** 2, "800 MiB"],

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::UNIX_EPOCH;
 
 use lapps_net::Traffic;
+use lapps_rooms::{COMMIT_SECONDS, Figures, WorkerFigures};
 use lapps_runtime::meters::{Account, Histogram, Reading, WorkerReading};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
@@ -32,6 +33,7 @@ impl Admin {
         self.add_process(&mut scrape, &reading);
         self.add_workers(&mut scrape, &reading);
         add_services(&mut scrape, &reading);
+        add_rooms(&mut scrape, &self.process.room_figures());
         let (mut registry, mut text) = (Registry::with_prefix("lapps"), String::new());
         registry.register_collector(Box::new(scrape));
         prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
@@ -129,14 +131,38 @@ fn add_services(scrape: &mut Scrape, reading: &Reading) {
     let classes = ["2xx", "3xx", "4xx", "5xx"];
     split("http_responses", "HTTP responses, refused upgrades too.", "class", &classes, |it| &it.responses);
 
-    let handlers = services().map(|(service, it)| (of(service), Durations(it.figures.handlers)));
+    let handlers = services().map(|(service, it)| (of(service), Durations::from(it.figures.handlers)));
     scrape.add(
         "handler_duration_seconds",
         "A sample of message and request handlers, with their waits.",
         handlers,
     );
-    let turns = services().map(|(service, it)| (of(service), Durations(it.figures.turns)));
+    let turns = services().map(|(service, it)| (of(service), Durations::from(it.figures.turns)));
     scrape.add("loop_lag_seconds", "Turns of the loop, for which a new event has to wait.", turns);
+}
+
+fn add_rooms(scrape: &mut Scrape, applications: &[(String, Figures)]) {
+    let mut gauge = |name, help, read: fn(&WorkerFigures) -> usize| {
+        let series = applications.iter().flat_map(|(service, figures)| {
+            let workers = figures.workers.iter();
+            workers.map(|it| (with(service, "worker", it.worker), ConstGauge::new(read(it) as u64)))
+        });
+        scrape.add(name, help, series);
+    };
+    gauge("rooms_awake", "Rooms that the worker owns.", |it| it.awake);
+    gauge("room_members", "The members of those rooms.", |it| it.members);
+    gauge("room_mailbox_depth", "What waits in the mailboxes of those rooms.", |it| it.waiting);
+
+    let applications = || applications.iter().map(|(service, figures)| (of(service), figures));
+    let commits = applications()
+        .map(|(labels, it)| (labels, Durations::new(COMMIT_SECONDS, &it.commits, it.commit_seconds)));
+    scrape.add(
+        "room_commit_duration_seconds",
+        "From the start of a commit until the store confirms it.",
+        commits,
+    );
+    let failures = applications().map(|(labels, it)| (labels, ConstCounter::new(it.failed_commits)));
+    scrape.add("room_failed_commits", "Tries to commit that the store has not confirmed.", failures);
 }
 
 fn of(service: &str) -> Labels {
@@ -190,17 +216,29 @@ impl Collector for Scrape {
 }
 
 #[derive(Debug)]
-struct Durations(Histogram);
+struct Durations {
+    buckets: Vec<(f64, u64)>,
+    sum_seconds: f64,
+}
+
+impl Durations {
+    /// The last count is of those past the last bound.
+    fn new(bounds: impl IntoIterator<Item = f64>, counts: &[u64], sum_seconds: f64) -> Self {
+        let bounds = bounds.into_iter().chain([f64::INFINITY]);
+        Self { buckets: bounds.zip(counts.iter().copied()).collect(), sum_seconds }
+    }
+}
+
+impl From<Histogram> for Durations {
+    fn from(histogram: Histogram) -> Self {
+        Self::new(Histogram::bounds_seconds(), &histogram.counts, histogram.sum.as_secs_f64())
+    }
+}
 
 impl EncodeMetric for Durations {
     fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
-        let buckets = Vec::from_iter(Histogram::bounds_seconds().chain([f64::INFINITY]).zip(self.0.counts));
-        encoder.encode_histogram::<NoLabelSet>(
-            self.0.sum.as_secs_f64(),
-            self.0.counts.iter().sum(),
-            &buckets,
-            None,
-        )
+        let count = self.buckets.iter().map(|it| it.1).sum();
+        encoder.encode_histogram::<NoLabelSet>(self.sum_seconds, count, &self.buckets, None)
     }
 
     fn metric_type(&self) -> MetricType {

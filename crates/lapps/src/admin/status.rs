@@ -1,8 +1,10 @@
 //! `/api/status`: what the dashboard and `lapps status` show. Counters are totals, of which the reader makes rates.
 
+use std::fs;
 use std::time::UNIX_EPOCH;
 
 use lapps_net::Traffic;
+use lapps_rooms::COMMIT_SECONDS;
 use lapps_runtime::meters::{Account, Figures, Histogram};
 use serde_json::{Map, Value, json};
 
@@ -57,8 +59,24 @@ impl Admin {
             "services": services,
             "workers": workers,
             "recent_errors": errors,
+            "host": fs::read_to_string("/proc/sys/kernel/hostname").ok().as_deref().map(str::trim),
+            "commit_bounds": COMMIT_SECONDS,
+            "rooms": Vec::from_iter(self.process.room_figures().iter().map(|(name, it)| rooms(name, it))),
         })
     }
+}
+
+fn rooms(service: &str, figures: &lapps_rooms::Figures) -> Value {
+    let workers = figures.workers.iter().map(
+        |it| json!({"number": it.worker, "awake": it.awake, "members": it.members, "waiting": it.waiting}),
+    );
+    json!({
+        "service": service,
+        "workers": Vec::from_iter(workers),
+        "commits": figures.commits,
+        "commit_seconds": figures.commit_seconds,
+        "failed_commits": figures.failed_commits,
+    })
 }
 
 fn figures(Figures { traffic, levels, turns, .. }: &Figures) -> Value {

@@ -1,4 +1,4 @@
-//! `lapps status`: a running server's state, and a row for each service.
+//! `lapps status`: a running server's state, a row for each service, and the rooms of each worker.
 
 use std::fmt::Write;
 use std::process::ExitCode;
@@ -11,6 +11,8 @@ use crate::logging::Escaping;
 
 const HEADINGS: [&str; 10] =
     ["SERVICE", "KIND", "PATH", "STATE", "INSTANCES", "CONNECTIONS", "RECEIVED", "SENT", "LUA", "ERRORS"];
+
+const ROOM_HEADINGS: [&str; 4] = ["WORKER", "AWAKE", "MEMBERS", "WAITING"];
 
 /// It fails unless the server is ready, so that it can be a container's health check.
 pub fn status(remote: &Remote) -> ExitCode {
@@ -29,7 +31,8 @@ pub fn status(remote: &Remote) -> ExitCode {
         report += "  the new TLS files cannot be used, and the old certificate is still in use\n";
     }
     let rows = list(&status["services"]).iter().map(row);
-    report += &format!("\n{}", table([HEADINGS.map(String::from)].into_iter().chain(rows).collect()));
+    report += &format!("\n{}", table(HEADINGS, rows));
+    report.extend(list(&status["rooms"]).iter().map(|it| rooms(it, &status["host"])));
     let printed = conclude(Ok(report));
     if obstacles.is_empty() { printed } else { ExitCode::FAILURE }
 }
@@ -51,10 +54,24 @@ fn row(service: &Value) -> [String; HEADINGS.len()] {
     ]
 }
 
-fn table(rows: Vec<[String; HEADINGS.len()]>) -> String {
+fn rooms(figures: &Value, host: &Value) -> String {
+    let commits: u64 = list(&figures["commits"]).iter().filter_map(Value::as_u64).sum();
+    let mean_ms = figures["commit_seconds"].as_f64().unwrap_or_default() * 1000.0 / commits.max(1) as f64;
+    let row = |worker: &Value| ["number", "awake", "members", "waiting"].map(|key| text(&worker[key]));
+    format!(
+        "\nRooms of `{}` on {}; commits: {commits}, of {mean_ms:.1} ms on average; failed: {}\n{}",
+        text(&figures["service"]),
+        text(host),
+        text(&figures["failed_commits"]),
+        table(ROOM_HEADINGS, list(&figures["workers"]).iter().map(row)),
+    )
+}
+
+fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows = Vec::from_iter([headings.map(String::from)].into_iter().chain(rows));
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; HEADINGS.len()] = std::array::from_fn(width);
-    let line = |row: &[String; HEADINGS.len()]| {
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
         String::from_iter(cells).trim_end().to_owned() + "\n"
     };

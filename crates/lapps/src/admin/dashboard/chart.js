@@ -17,6 +17,7 @@ export class Chart {
   #points = [];
   /** @type {number?} */
   #pointerX = null;
+  #figure = element("figure", "card");
   #legend = element("div", "legend");
   #canvas = element("canvas", "");
   #plan;
@@ -25,7 +26,9 @@ export class Chart {
   constructor(plan, parent) {
     this.#plan = plan;
     const caption = element("figcaption", "", element("h2", "", plan.title), this.#legend);
-    parent.append(element("figure", "card", caption, this.#canvas));
+    this.#figure.append(caption, this.#canvas);
+    this.#figure.hidden = plan.needsRooms ?? false;
+    parent.append(this.#figure);
     this.#canvas.onpointermove = (event) => this.#point(event.offsetX);
     this.#canvas.onpointerleave = () => this.#point(null);
     new ResizeObserver(() => this.#draw()).observe(this.#canvas);
@@ -33,6 +36,7 @@ export class Chart {
 
   /** @param {Status} now @param {Status} before */
   add(now, before) {
+    if (now.rooms.length > 0) this.#figure.hidden = false;
     const time = performance.now() / 1000;
     this.#points = this.#points.filter((point) => point.time >= time - SECONDS_MAX);
     this.#points.push({ time, values: this.#plan.read(now, before) });
@@ -48,7 +52,7 @@ export class Chart {
   #draw() {
     const [canvas, points, plan] = [this.#canvas, this.#points, this.#plan];
     const [pen, newest] = [canvas.getContext("2d"), points.at(-1)];
-    if (!pen || !newest) return;
+    if (!pen || !newest || this.#figure.hidden) return;
     const { clientWidth: width, clientHeight: height } = canvas;
     [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
     pen.scale(devicePixelRatio, devicePixelRatio);

@@ -8,12 +8,15 @@ import { bytes, duration, short } from "./show.js";
  * @typedef {{number: number, service: string, figures: Figures,
  *   stall: {seconds: number, place: string, is_stuck: boolean}?}} Worker
  * @typedef {{service: string, text: string, time: number, count: number}} LuaError
+ * @typedef {{number: number, awake: number, members: number, waiting: number}} RoomWorker
+ * @typedef {{service: string, workers: RoomWorker[], commits: number[], failed_commits: number}} Rooms
  * @typedef {{version: string, uptime: number, io: string, phase: string, obstacles: string[],
  *   is_certificate_outdated: boolean, is_one_application: boolean, figures: Figures, errors: number,
  *   closes: Record<string, number>, responses: number[], bounds: number[], handlers: number[], turns: number[],
- *   services: Service[], workers: Worker[], recent_errors: LuaError[]}} Status
+ *   services: Service[], workers: Worker[], recent_errors: LuaError[], host: string?, commit_bounds: number[],
+ *   rooms: Rooms[]}} Status
  * @typedef {Record<string, number>} Values by the name of the series; NaN where there is none
- * @typedef {{title: string, show: (value: number) => string, step?: number, hidesIdle?: boolean,
+ * @typedef {{title: string, show: (value: number) => string, step?: number, hidesIdle?: boolean, needsRooms?: boolean,
  *   read: (now: Status, before: Status) => Values}} Plan
  */
 
@@ -47,11 +50,22 @@ function quantile(share, counts, bounds) {
   return NaN;
 }
 
-/** @param {"handlers" | "turns"} histogram @returns {Plan["read"]} */
-const quantiles = (histogram) => (now, before) => {
-  const counts = now[histogram].map((count, place) => count - before[histogram][place]);
-  return { median: quantile(0.5, counts, now.bounds), p99: quantile(0.99, counts, now.bounds) };
+/**
+ * @param {(status: Status) => number[]} histogram @param {"bounds" | "commit_bounds"} bounds
+ * @returns {Plan["read"]}
+ */
+const quantiles = (histogram, bounds) => (now, before) => {
+  const earlier = histogram(before);
+  const counts = histogram(now).map((count, place) => count - earlier[place]);
+  return { median: quantile(0.5, counts, now[bounds]), p99: quantile(0.99, counts, now[bounds]) };
 };
+
+/** @template T @param {T[]} items @param {(item: T) => number} read */
+const sum = (items, read) => items.reduce((total, item) => total + read(item), 0);
+
+/** Those of all applications. @param {Status} status */
+const commits = ({ rooms, commit_bounds }) =>
+  [...commit_bounds, Infinity].map((_, place) => sum(rooms, (it) => it.commits[place]));
 
 /** @type {Plan[]} */
 export const PLANS = [
@@ -71,8 +85,8 @@ export const PLANS = [
     step: 1024,
     read: rates(({ figures }) => ({ received: figures.bytes_received, sent: figures.bytes_sent })),
   },
-  { title: "Handler time", show: duration, read: quantiles("handlers") },
-  { title: "Loop lag", show: duration, read: quantiles("turns") },
+  { title: "Handler time", show: duration, read: quantiles((it) => it.handlers, "bounds") },
+  { title: "Loop lag", show: duration, read: quantiles((it) => it.turns, "bounds") },
   {
     title: "Memory",
     show: bytes,
@@ -86,4 +100,21 @@ export const PLANS = [
   },
   { title: "Closes a second", show: short, hidesIdle: true, read: rates(({ closes }) => closes) },
   { title: "Lua errors a second", show: short, read: rates(({ errors }) => ({ errors })) },
+  {
+    title: "Rooms",
+    show: short,
+    needsRooms: true,
+    read: ({ rooms }) => {
+      const all = rooms.flatMap((it) => it.workers);
+      const total = (/** @type {keyof RoomWorker} */ name) => sum(all, (worker) => worker[name]);
+      return { awake: total("awake"), members: total("members"), waiting: total("waiting") };
+    },
+  },
+  {
+    title: "Commits a second",
+    show: short,
+    needsRooms: true,
+    read: rates((it) => ({ confirmed: sum(commits(it), Number), failed: sum(it.rooms, (of) => of.failed_commits) })),
+  },
+  { title: "Commit time", show: duration, needsRooms: true, read: quantiles(commits, "commit_bounds") },
 ];

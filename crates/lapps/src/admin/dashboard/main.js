@@ -2,7 +2,7 @@
 import { Chart } from "./chart.js";
 import { PLANS } from "./figures.js";
 import { patch, span } from "./show.js";
-import { errors, services, workers } from "./tables.js";
+import { errors, rooms, services, workers } from "./tables.js";
 
 /** @import {Status} from "./figures.js" */
 
@@ -47,6 +47,9 @@ function show(now) {
   for (const chart of charts) chart.add(now, before);
   patch(part("services"), services(now, before));
   patch(part("workers"), workers(now, before));
+  part("rooms-card").hidden = now.rooms.length === 0;
+  part("host").textContent = now.host ?? "this node";
+  patch(part("rooms"), rooms(now));
   patch(part("errors"), errors(now.recent_errors));
 }
 

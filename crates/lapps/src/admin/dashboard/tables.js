@@ -1,4 +1,4 @@
-// The services, the workers and the recent errors.
+// The services, the workers, their rooms and the recent errors.
 import { perSecond } from "./figures.js";
 import { bytes, count, element, short, span } from "./show.js";
 
@@ -55,6 +55,19 @@ export function workers(now, before) {
       ["", stall(worker), worker.stall?.is_stuck ? "bad" : "warn"],
     ];
   });
+}
+
+/** @param {Status} now */
+export function rooms(now) {
+  const rows = now.rooms.flatMap(({ service, workers }) => workers.map((worker) => ({ service, ...worker })));
+  const most = Math.max(1, ...rows.map((row) => row.awake));
+  return table(rows, (row) => [
+    ["Worker", String(row.number)],
+    ["Service", row.service],
+    ["Awake", bar(count(row.awake), row.awake / most)],
+    ["Members", count(row.members), "number"],
+    ["Waiting in mailboxes", count(row.waiting), "number"],
+  ]);
 }
 
 /** @param {LuaError[]} recent */

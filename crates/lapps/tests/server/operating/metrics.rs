@@ -183,7 +183,9 @@ fn counters_outlive_a_restart(io: Io) {
 }
 
 fn the_page_lists_every_metric(io: Io) {
-    let (_server, admin) = start(Installation::new(io).over(Transport::Tls));
+    let rooms = "require 'lapps'.room('lobby', {})";
+    let home = Installation::new(io).over(Transport::Tls).service("site", rooms, json!({"protocol": "app"}));
+    let (_server, admin) = start(home);
     let (text, page) = (admin.get("/metrics").1, include_str!("../../../../../docs/metrics.md"));
     let mut served =
         BTreeSet::from_iter(text.lines().filter_map(|it| it.strip_prefix("# TYPE ")?.split(' ').next()));

@@ -11,6 +11,7 @@ mod nginx;
 mod orphans;
 mod proxies;
 mod proxy_protocol;
+mod rooms;
 
 use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
