@@ -41,6 +41,10 @@ pub fn scripts() -> Vec<String> {
     ["", " flags=allow-oom"].map(|flags| format!("#!lua{flags}\n{constants} {text}")).into()
 }
 
+pub fn key_name(application: &str, kind: &str, bucket: u8, room: &str) -> String {
+    format!("lapps:rooms:{kind}:{{{application}/{bucket}}}{room}")
+}
+
 impl BrokerStore {
     pub fn new(application: &str, hub: &Arc<Hub>) -> Self {
         Self(Arc::new(Shared {
@@ -102,7 +106,7 @@ impl Shared {
     }
 
     fn key(&self, kind: &str, bucket: u8, room: &str) -> Bytes {
-        format!("lapps:rooms:{kind}:{{{}/{bucket}}}{room}", self.application).into()
+        key_name(&self.application, kind, bucket, room).into()
     }
 
     fn push_arguments(&self, words: &mut Vec<Bytes>, operation: &Operation, reply_bytes: usize) {
@@ -173,6 +177,13 @@ impl Shared {
                     self.ask(&hub, operation, size.number().unwrap_or(usize::MAX / 2), to);
                     return hub.flush();
                 }
+                [word, format] if word.text() == Some("format") => Err(StoreError {
+                    reason: format!(
+                        "a room at the broker has the format {}, which a later release of lapps has written",
+                        format.text().unwrap_or_default()
+                    ),
+                    may_have_written: false,
+                }),
                 items => response(items).ok_or_else(|| StoreError {
                     reason: "the room's record at the broker is not of format 1".into(),
                     may_have_written: false,

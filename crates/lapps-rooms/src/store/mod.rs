@@ -6,10 +6,11 @@ mod broker;
 mod operation;
 mod sqlite;
 mod threads;
+pub mod transfer;
 
 pub(crate) use broker::{BrokerStore, scripts};
 pub use operation::*;
 #[cfg(test)]
 pub(crate) use sqlite::Database;
-pub use threads::FolderError;
 pub(crate) use threads::LocalStore;
+pub use threads::{DATABASE_FILE, FolderError};

@@ -28,8 +28,8 @@ elseif operation == "due" then
 end
 
 local room = ARGV[2]
-local format, epoch, serial, holder, token, durable, bytes =
-  unpack(call("HMGET", record_key, "format", "epoch", "serial", "holder", "token", "durable", "bytes"))
+local format, epoch, serial, holder, token, durable, bytes, exporter =
+  unpack(call("HMGET", record_key, "format", "epoch", "serial", "holder", "token", "durable", "bytes", "export"))
 if format and format ~= FORMAT then
   return { "format", format }
 end
@@ -84,7 +84,21 @@ if serial == own_serial then
   return { "committed", bytes }
 elseif serial + 1 ~= tonumber(own_serial) then
   return { "deposed" }
-elseif clears == "1" then
+end
+-- An export is reading the entries as they were when it began. See transfer/export.lua.
+if exporter then
+  local kept_key, queue_key = record_key:gsub("record", "kept", 1), record_key:gsub("record", "queue", 1)
+  if clears == "1" or call("EXISTS", kept_key, queue_key) < 2 then
+    call("HDEL", record_key, "export")
+  else
+    for i = 12, #ARGV, 2 do
+      local old = call("HGET", values_key, ARGV[i])
+      call("HSETNX", kept_key, ARGV[i], old and "+" .. old or "-")
+      call("ZADD", queue_key, 0, ARGV[i])
+    end
+  end
+end
+if clears == "1" then
   call("UNLINK", values_key, names_key)
   bytes = 0
 end

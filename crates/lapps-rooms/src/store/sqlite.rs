@@ -76,6 +76,10 @@ impl Database {
         Self::with_schema(connection)
     }
 
+    pub fn into_connection(self) -> Connection {
+        self.connection
+    }
+
     fn with_schema(connection: Connection) -> Result<Self, OpenError> {
         connection.set_prepared_statement_cache_capacity(32);
         match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {

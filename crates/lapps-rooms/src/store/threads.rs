@@ -15,7 +15,7 @@ use tracing::info;
 use super::operation::{Done, Operation, Recipient, Store, StoreError};
 use super::sqlite::{Database, OpenError};
 
-const DATABASE_FILE: &str = "rooms.sqlite";
+pub const DATABASE_FILE: &str = "rooms.sqlite";
 const LOCK_FILE: &str = "lock";
 
 pub struct LocalStore {
@@ -120,7 +120,7 @@ impl Store for LocalStore {
 }
 
 /// Makes the folder if need be, for the server's user alone.
-fn lock(folder: &Path) -> Result<File, FolderError> {
+pub fn lock(folder: &Path) -> Result<File, FolderError> {
     let unusable = |error| FolderError::Unusable(folder.into(), error);
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unusable)?;
     let file = File::options().create(true).append(true).open(folder.join(LOCK_FILE)).map_err(unusable)?;

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod data;
 mod new;
 mod pack;
 mod remote;
@@ -77,6 +78,9 @@ enum Command {
         #[command(flatten)]
         remote: Remote,
     },
+    /// Back up durable rooms, or move them between a data folder and a broker
+    #[command(subcommand)]
+    Data(data::Command),
     /// Measure any WebSocket server
     #[command(subcommand)]
     Bench(lapps_bench::Command),
@@ -109,6 +113,7 @@ impl CommandLine {
             Some(Command::Status(remote)) => status::status(&remote),
             Some(Command::Reload(remote)) => remote.reload(),
             Some(Command::Service { action, name, remote }) => remote.order(action, &name),
+            Some(Command::Data(command)) => conclude(data::run(command)),
             Some(Command::Bench(command)) => lapps_bench::run(command),
         }
     }

@@ -34,7 +34,7 @@ use limits::{QUANTITY_MAX, THREADS_MAX};
 pub use manifest::Manifest;
 pub use model::*;
 pub use operating::Operating;
-pub use overrides::{Overrides, parse_admin};
+pub use overrides::{DataFlags, Overrides, parse_admin};
 pub use token::{TOKEN_VARIABLE, Token};
 
 use crate::diagnostic::{Diagnostic, Place};

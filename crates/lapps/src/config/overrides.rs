@@ -72,6 +72,27 @@ pub struct Overrides {
     pub(super) data: Option<PathBuf>,
 }
 
+// Those of the above that say where an application's rooms are.
+#[derive(Debug, clap::Args)]
+pub struct DataFlags {
+    /// The folder for durable rooms, if there is no broker; by default PATH/.lapps/data [env: LAPPS_DATA]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// The broker that has the rooms, as for `lapps run` [env: LAPPS_BROKER]
+    #[arg(long, value_name = "URL")]
+    broker: Option<String>,
+    /// What the application is called at the broker, or in its installation [env: LAPPS_NAME]
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
+    name: Option<String>,
+}
+
+impl DataFlags {
+    pub fn overrides(&self) -> Overrides {
+        let Self { data, broker, name } = self;
+        Overrides { data: data.clone(), broker: broker.clone(), name: name.clone(), ..Overrides::default() }
+    }
+}
+
 impl Overrides {
     /// For reporting a configuration that does not load.
     pub fn log_format(&self) -> LogFormat {

@@ -5,7 +5,9 @@ fn bash_completes_commands_and_flags() {
     let home = Installation::empty(Io::Epoll);
     let script = Process::finish(home.command().args(["completions", "bash"]), 0).stdout();
     let home = home.file("lapps.bash", script);
-    for (words, expected) in [("lapps ne", "new\n"), ("lapps run --log-f", "--log-format\n")] {
+    for (words, expected) in
+        [("lapps ne", "new\n"), ("lapps data ex", "export\n"), ("lapps run --log-f", "--log-format\n")]
+    {
         let press_tab = format!(
             r#"source lapps.bash; COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
                _lapps lapps "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"; echo "${{COMPREPLY[@]}}""#

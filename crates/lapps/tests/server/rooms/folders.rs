@@ -27,7 +27,7 @@ fn a_flag_beats_a_variable_which_beats_the_key(io: Io) {
 }
 
 fn an_installation_keeps_each_applications_rooms_through_a_deployment(io: Io) {
-    let descriptor = json!({"protocol": "app", "request_target": "/"});
+    let descriptor = json!({"name": "shop", "protocol": "app", "request_target": "/"});
     for (settings, folder) in [(json!({}), ".lapps/data/shop"), (json!({"data": "var"}), "var/shop")] {
         case(folder);
         let home = Installation::empty(io).ws(settings).service("shop", APP, descriptor.clone());

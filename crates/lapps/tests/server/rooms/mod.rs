@@ -1,5 +1,6 @@
 //! Rooms, on one worker, on four, and on three nodes.
 
+mod backups;
 mod failures;
 mod folders;
 mod guarantees;
@@ -36,6 +37,12 @@ fn node(home: Installation, number: usize, broker: &str) -> Server {
         home.start_with(|it| it.args(["--broker", broker, "--workers=2"]).env("NODE", number.to_string()));
     server.wait_for_stderr("has joined the cluster");
     server
+}
+
+/// Runs `lapps data` with these words, and gives what it says.
+#[track_caller]
+fn data(home: &Installation, words: &str, code: i32) -> String {
+    Process::finish(home.command().arg("data").args(words.split_whitespace()), code).stderr()
 }
 
 fn in_each_shape(io: Io, test: impl Fn(Site)) {
