@@ -3,6 +3,7 @@
 mod backups;
 mod failures;
 mod folders;
+mod formats;
 mod guarantees;
 mod life;
 mod limits;
