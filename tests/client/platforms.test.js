@@ -15,7 +15,7 @@ import { ROOT } from "../support/server.js";
 import { until } from "../support/until.js";
 import { clientTest } from "./setup.js";
 
-clientTest("a client and a subscription work inside Vue's ref()", async ({ connect }) => {
+clientTest("a client, a subscription and a room work inside Vue's ref()", async ({ connect }) => {
   const client = ref(connect({ token: "ann" }));
   assert.ok(isProxy(client.value));
   assert.deepEqual(await client.value.call("echo", reactive([{ list: [1] }])), { list: [1] });
@@ -30,6 +30,9 @@ clientTest("a client and a subscription work inside Vue's ref()", async ({ conne
   assert.deepEqual([room.value.topic, room.value.users[0].id, typeof room.value.position], ["room", "ann", "string"]);
   room.value.unsubscribe();
   assert.deepEqual(await client.value.presence("room"), []);
+  const counter = ref(await client.value.join("counter", "a"));
+  assert.deepEqual([counter.value.joined.n, await counter.value.call("add", [2])], [0, 2]);
+  counter.value.leave();
   client.value.close();
   assert.equal(client.value.state, "closed");
 });

@@ -51,3 +51,15 @@ export class OlderServer extends WebSocket {
 export const reaches = (client, state) => until(`the client is ${state}`, () => client.state === state);
 
 export const range = (first, last) => Array.from({ length: last - first + 1 }, (_, i) => first + i);
+
+/** Joins a counter. The room's `heard` has what its callbacks were told, in order. */
+export async function enter(client, id, options = {}) {
+  const heard = [];
+  const room = await client.join("counter", id, {
+    onMessage: (data) => heard.push(data),
+    onJoined: ({ n }) => heard.push({ joined: n }),
+    onLeft: (left, { code }) => heard.push({ left, code }),
+    ...options,
+  });
+  return Object.assign(room, { heard });
+}

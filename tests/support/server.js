@@ -2,9 +2,9 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, mkdtempSync, rmSync } from "node:fs";
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { test } from "node:test";
 import { until } from "./until.js";
 
@@ -17,10 +17,13 @@ export function onBothReactors(name, body) {
   for (const io of REACTORS) test(`${name} (${io})`, { timeout: 120_000 }, (t) => body(t, io));
 }
 
+/** Somebody may have run an example in place, and left its rooms there. */
+const isSource = (path) => basename(path) !== ".lapps";
+
 /** Serves a copy of a folder of the project, outside it, until the test ends. `via` is a command to run it under. */
 export async function startServer(t, io, folder, { args = [], env = {}, via = [] } = {}) {
   const copy = mkdtempSync(join(tmpdir(), "lapps-test-"));
-  cpSync(resolve(ROOT, folder), copy, { recursive: true, verbatimSymlinks: true });
+  cpSync(resolve(ROOT, folder), copy, { recursive: true, verbatimSymlinks: true, filter: isSource });
   let child;
   const server = {
     folder: copy,
@@ -47,6 +50,14 @@ export async function startServer(t, io, folder, { args = [], env = {}, via = []
         if (child.exitCode !== null) throw new Error(`the server did not start:\n${server.log}`);
         return Number(server.log.match(/listening on ws:\/\/127\.0\.0\.1:(\d+)\s/)?.[1]);
       });
+    },
+
+    /** Changes app.lua, and waits until the new code serves. */
+    async reload(edit = (source) => source) {
+      const [file, from] = [join(copy, "app.lua"), server.log.length];
+      writeFileSync(file, edit(readFileSync(file, "utf8")));
+      child.kill("SIGHUP");
+      await until("the server has reloaded", () => server.log.slice(from).includes("reloaded"));
     },
 
     async stop(signal = "SIGTERM") {

@@ -4,17 +4,25 @@ import type { Connection } from "./connection.js";
 import { LappsError } from "./errors.js";
 import type { Settings } from "./options.js";
 
+/** Holds a room's calls back while the client is not a member. */
+export interface Gate {
+  readonly isOpen: boolean;
+  /** Whether a call that has got this error is to wait for the gate, and be sent again. */
+  shouldRepeat(error: LappsError, isIdempotent: boolean): boolean;
+}
+
 export interface Request {
   method: string;
   bytes: Uint8Array;
   timeoutMs: number;
   kind: "call" | "idempotent" | "notification";
+  gate?: Gate;
 }
 
 interface Call extends Request {
   deadline: number;
   isSent: boolean;
-  settle(error?: LappsError, result?: unknown): void;
+  settle(error?: Error, result?: unknown): void;
 }
 
 export class Calls {
@@ -40,7 +48,7 @@ export class Calls {
     return new Promise((resolve, reject) => {
       const timer = setTimeout(() => {
         if (call.isSent) this.#abandoned++;
-        const state = call.isSent ? "no answer" : "no connection";
+        const state = call.isSent ? "no answer" : this.#connection && call.gate ? "not joined again" : "no connection";
         call.settle(new LappsError("timeout", `${method}: ${state} within ${timeoutMs} ms`));
       }, timeoutMs);
       const call: Call = {
@@ -81,8 +89,21 @@ export class Calls {
     for (const call of this.#pending) call.settle(error);
   }
 
+  release(gate: Gate): void {
+    for (const call of this.#pending) if (call.gate === gate) this.#send(call);
+  }
+
+  /** Those that have been sent get their answers, but are not sent again. */
+  rejectWaiting(gate: Gate, error: Error): void {
+    for (const call of this.#pending) {
+      if (call.gate !== gate) continue;
+      if (call.isSent) call.kind = "call";
+      else call.settle(error);
+    }
+  }
+
   #send(call: Call): void {
-    if (!this.#connection?.isOpen) return;
+    if (!this.#connection?.isOpen || call.isSent || call.gate?.isOpen === false) return;
     if (call.kind === "notification") {
       this.#connection.send(call.bytes);
       call.settle();
@@ -92,11 +113,12 @@ export class Calls {
     this.#connection.send(call.bytes, {
       deadline: call.deadline,
       answer: (error, result) => {
-        if (this.#pending.has(call)) call.settle(error, result);
-        else this.#abandoned--;
+        if (!this.#pending.has(call)) this.#abandoned--;
+        else if (error && call.gate?.shouldRepeat(error, call.kind === "idempotent")) call.isSent = false;
+        else call.settle(error, result);
       },
     });
-    if (call.kind === "call") this.#forgetBytes(call);
+    if (call.kind === "call" && !call.gate) this.#forgetBytes(call);
   }
 
   #forgetBytes(call: Call): void {

@@ -63,6 +63,17 @@ export class Client {
     return this._session().subscribe(topic, options as api.SubscribeOptions);
   }
 
+  /** Becomes a member of a room, and joins again after each break. A client is in a room once at a time. */
+  async join<Joined = unknown, Data = unknown>(
+    kind: string,
+    id: string,
+    options: api.JoinOptions<Joined, Data> = {},
+  ): Promise<api.Room<Joined>> {
+    if (typeof kind !== "string" || typeof id !== "string") throw new TypeError("join: kind and id must be strings");
+    check("join", options);
+    return (await this._session().join({ kind, id }, options as api.JoinOptions)) as api.Room<Joined>;
+  }
+
   /** Who is subscribed to a topic now. */
   async presence(topic: string): Promise<api.User[]> {
     const bytes = encodeRequest("_presence", [topic]);

@@ -4,13 +4,14 @@
 // by order, that answer would be taken for another call's.
 
 import { decode, encode } from "cborg";
-import type { User } from "./types.js";
+import type { LeftReason, User } from "./types.js";
 
 export const RESPONSE = 0;
 export const TOPIC_MESSAGE = -1;
 export const PRESENCE_CHANGE = -2;
 export const USER_MESSAGE = -3;
 export const SERVER_CALL = -4;
+export const ROOM_MESSAGE = -5;
 
 const MAX_DEPTH = 256;
 const MAX_PARAMS = 255;
@@ -23,7 +24,10 @@ export interface Incoming {
   topic?: string;
   position?: string;
   kind?: string;
-  id?: number;
+  /** Of a call from the server, or of a room. */
+  id?: number | string;
+  room?: string;
+  left?: LeftReason | "gap";
   method?: string;
   params?: unknown[];
 }
@@ -39,7 +43,7 @@ export function encodeRequest(method: string, params: unknown[], cid?: number): 
 }
 
 /** To a call from the server. */
-export function encodeAnswer(id: number | undefined, outcome: Pick<Incoming, "params" | "error">): Uint8Array {
+export function encodeAnswer(id: Incoming["id"], outcome: Pick<Incoming, "params" | "error">): Uint8Array {
   return encode(plain({ lapps: 1, method: "_answer", cid: id, ...outcome }, 1));
 }
 
@@ -47,6 +51,10 @@ export function checkRequest(method: unknown, params: unknown): void {
   if (typeof method !== "string" || !/^[^_.][^.]*$/.test(method)) {
     throw new TypeError("a method's name is a string with no dot and no leading _");
   }
+  checkParams(method, params);
+}
+
+export function checkParams(method: string, params: unknown): void {
   if (!Array.isArray(params) || params.length > MAX_PARAMS) {
     throw new TypeError(`the params of ${method} must be an array, of ${MAX_PARAMS} items at most`);
   }

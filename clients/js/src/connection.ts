@@ -8,6 +8,7 @@ import type { Closure } from "./types.js";
 export const NORMAL_CLOSURE = 1000;
 export const PROTOCOL_ERROR = 1002;
 export const BROKEN = 1006;
+export const MISSED_MESSAGES = 1013;
 
 /** Not a promise, whose reaction could run after the messages that follow the response. */
 export type Answer = (error: LappsError | undefined, result?: unknown) => void;
@@ -76,6 +77,11 @@ export class Connection {
   /** One of the client's own requests. If the connection ends first, there is no answer. */
   ask(method: string, params: unknown[], answer: Answer): void {
     this.send(encodeRequest(method, params), { answer, deadline: performance.now() + this.#settings.timeoutMs });
+  }
+
+  /** As if the server had closed it. */
+  end(closure: Closure): void {
+    this.#listener.ended(closure);
   }
 
   /** The listener hears nothing more. */

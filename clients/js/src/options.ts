@@ -35,6 +35,14 @@ const RULES = {
   notify: { timeoutMs: DURATION, cid: COUNT },
   channel: { cid: COUNT, listener: CALLBACK },
   handle: { method: TEXT, handler: CALLBACK },
+  join: {
+    data: ["any value", () => true],
+    timeoutMs: DURATION,
+    onMessage: CALLBACK,
+    onJoined: CALLBACK,
+    onLeft: CALLBACK,
+  },
+  "room.notify": { timeoutMs: DURATION },
   subscribe: {
     last: ["a whole number", (value) => Number.isSafeInteger(value) && (value as number) >= 0],
     since: TEXT,

@@ -3,12 +3,14 @@
 import { socketAddress, withToken } from "./address.js";
 import { Backoff } from "./backoff.js";
 import { Calls, type Request } from "./calls.js";
-import { dataOf, PRESENCE_CHANGE, SERVER_CALL, TOPIC_MESSAGE, USER_MESSAGE, type Incoming } from "./codec.js";
+import { dataOf, PRESENCE_CHANGE, ROOM_MESSAGE, SERVER_CALL, TOPIC_MESSAGE, USER_MESSAGE } from "./codec.js";
+import type { Incoming } from "./codec.js";
 import { BROKEN, Connection, NORMAL_CLOSURE, PROTOCOL_ERROR } from "./connection.js";
 import { LappsError } from "./errors.js";
 import { Handlers, type Handler } from "./handlers.js";
 import { Login, tokenOf } from "./login.js";
 import { settingsOf, type Settings } from "./options.js";
+import { Rooms } from "./rooms.js";
 import { Topics } from "./topics.js";
 import type * as api from "./types.js";
 
@@ -38,6 +40,7 @@ export class Session {
   readonly #backoff: Backoff;
   readonly #calls: Calls;
   readonly #topics: Topics;
+  readonly #rooms: Rooms;
   readonly #handlers: Handlers;
   readonly #channels = new Set<Channel>();
   #state: api.State = "connecting";
@@ -57,6 +60,7 @@ export class Session {
     this.#backoff = new Backoff(this.#settings);
     this.#calls = new Calls(this.#settings);
     this.#topics = new Topics(this.#settings, this.#guard);
+    this.#rooms = new Rooms(this.#settings, this.#guard, this.#calls);
     this.#handlers = new Handlers(this.#report);
     network.addEventListener?.("online", this.#connect);
     this.#connect();
@@ -83,6 +87,11 @@ export class Session {
   subscribe(topic: string, options: api.SubscribeOptions): api.Subscription {
     if (this.#closedError) throw this.#closedError;
     return this.#topics.add(topic, options);
+  }
+
+  join(name: api.RoomName, options: api.JoinOptions): Promise<api.Room> {
+    if (this.#closedError) throw this.#closedError;
+    return this.#rooms.join(name, options);
   }
 
   close(): void {
@@ -121,10 +130,13 @@ export class Session {
         // Subscriptions go first, so that they hear what the waiting calls publish.
         this.#topics.resume(connection);
         this.#calls.resume(connection);
-        this.#enter("open");
+        this.#rooms.resume(connection);
+        // A room's callback may have closed the client.
+        if (!this.#closedError) this.#enter("open");
       },
       notified: (incoming) => {
         if (incoming.cid === SERVER_CALL) void this.#handlers.serve(connection, incoming);
+        else if (incoming.cid === ROOM_MESSAGE) this.#rooms.receive(incoming, connection);
         else this.#route(incoming);
       },
       ended: (closure) => {
@@ -180,6 +192,7 @@ export class Session {
     this.#closedError = new LappsError("closed", `the client is closed (${cause})`, closure);
     network.removeEventListener?.("online", this.#connect);
     this.#calls.rejectAll(this.#closedError);
+    this.#rooms.endAll(this.#closedError);
     this.#hangUp(closure);
     this.#enter("closed", closure);
     if (closure.code !== NORMAL_CLOSURE && !this.#settings.onState) this.#report(this.#closedError);
@@ -191,6 +204,7 @@ export class Session {
     this.#connection?.close(code === BROKEN);
     this.#attempt = this.#connection = this.#login = undefined;
     this.#topics.suspend(code);
+    this.#rooms.suspend();
     this.#calls.suspend();
   }
 

@@ -2,6 +2,7 @@
 
 import { TOPIC_MESSAGE, type Incoming } from "./codec.js";
 import type { Connection } from "./connection.js";
+import { Leaving } from "./leaving.js";
 import type { Settings } from "./options.js";
 import { ServerSubscriptions } from "./server-subscriptions.js";
 import { TopicSubscription } from "./subscription.js";
@@ -9,8 +10,7 @@ import type { SubscribeOptions, Subscription } from "./types.js";
 
 export class Topics {
   readonly #subscriptions = new Map<string, TopicSubscription>();
-  /** Topics with an unanswered `_unsubscribe`, and how many. What comes until then is for no later subscription. */
-  readonly #leaving = new Map<string, number>();
+  readonly #leaving = new Leaving();
   readonly #fromServer: ServerSubscriptions;
   #connection?: Connection;
 
@@ -29,7 +29,8 @@ export class Topics {
       guard: this.guard,
       remove: (isKnownToServer) => {
         this.#subscriptions.delete(topic);
-        if (isKnownToServer) this.#leave(topic);
+        // If the server refuses, the subscription is its own from then on, and its messages go to the client.
+        if (isKnownToServer) this.#connection?.ask("_unsubscribe", [topic], this.#leaving.add(topic));
       },
     });
     this.#subscriptions.set(topic, subscription);
@@ -69,18 +70,5 @@ export class Topics {
     const subscription = this.#subscriptions.get(topic);
     if (subscription) subscription.receive(incoming);
     else if (cid === TOPIC_MESSAGE) this.#fromServer.receive(incoming);
-  }
-
-  #leave(topic: string): void {
-    const count = (change: number) => {
-      const total = (this.#leaving.get(topic) ?? 0) + change;
-      if (total) this.#leaving.set(topic, total);
-      else this.#leaving.delete(topic);
-    };
-    count(1);
-    // If the server refuses, the subscription is its own from then on, and the messages go to the client's callback.
-    this.#connection?.ask("_unsubscribe", [topic], () => {
-      count(-1);
-    });
   }
 }

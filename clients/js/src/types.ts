@@ -29,10 +29,10 @@ export interface ClientOptions {
   shouldReconnect?: (closure: Closure) => boolean;
   /** `closure` comes with `reconnecting`, after each failed attempt too, and with `closed`. */
   onState?: (state: State, closure?: Closure) => void;
-  /** Takes the messages of topics that the server has subscribed it to. Those of `app.user` have the topic "". */
+  /** For topics and rooms that the server has put it in. A room's messages, and `app.user`'s, have the topic "". */
   onMessage?: (data: unknown, origin: Origin) => void;
-  /** Messages of such a topic may have been missed during a reconnection. Default: an error, 410. */
-  onGap?: (topic: string) => void;
+  /** Messages of such a topic or room may have been missed during a reconnection. Default: an error, 410. */
+  onGap?: (topic: string, room?: RoomName) => void;
   /** Takes the errors that have no other place, and what callbacks throw. Default: `console.error`. */
   onError?: (error: unknown) => void;
 }
@@ -52,6 +52,7 @@ export interface NotifyOptions {
 export interface Origin {
   topic: string;
   position: string;
+  room?: RoomName;
 }
 
 export interface User {
@@ -91,4 +92,36 @@ export interface Subscription {
   readonly users: User[];
   /** No callback is called after this. */
   unsubscribe(): void;
+}
+
+export interface RoomName {
+  readonly kind: string;
+  readonly id: string;
+}
+
+/** `refused` is an attempt to join again that has failed for good. The rest are the server's words. */
+export type LeftReason = "replaced" | "destroyed" | "removed" | "left" | "refused";
+
+export interface JoinOptions<Joined = unknown, Data = unknown> {
+  /** For the room's `join`. A function is asked for it at each attempt. */
+  data?: unknown;
+  /** For the first join. Later ones go on until they succeed or are refused. */
+  timeoutMs?: number;
+  /** Binary data comes as a `Uint8Array`. */
+  onMessage?: (data: Data) => void;
+  /** Takes the result of each join, the first too, before any later message. Earlier ones may have been missed. */
+  onJoined?: (joined: Joined) => void;
+  /** The server has ended the membership. Calls reject with `error` from now on. Default: the client's `onError`. */
+  onLeft?: (why: LeftReason, error: Error) => void;
+}
+
+export interface Room<Joined = unknown> extends RoomName {
+  /** What the room's `join` returned the last time. */
+  readonly joined: Joined;
+  /** Runs one of the room's `methods`, and gives its result. While the client joins again, the call waits. */
+  call<Result = unknown>(method: string, params?: unknown[], options?: CallOptions): Promise<Result>;
+  /** Likewise with no answer. Resolves once the socket has the message, which does not prove its arrival. */
+  notify(method: string, params?: unknown[], options?: Pick<NotifyOptions, "timeoutMs">): Promise<void>;
+  /** No callback is called after this. */
+  leave(): void;
 }

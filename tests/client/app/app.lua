@@ -87,6 +87,54 @@ function methods.publish_bytes(_, topic)
   app.publish(topic, "\0\255\128", { kind = "binary" })
 end
 
+local counter = {
+  durable = true,
+  grace = 60,
+  allow = function(_, id) return id ~= "private" end,
+  start = function(room) room.state.n = room.state.n or 0 end,
+  join = function(room, member, data)
+    -- A test names the status with which to refuse, and how often.
+    if type(data) == "table" and data.refuse and app.shared:incr("refused:" .. room.id) <= data.times then
+      app.fail(data.refuse, "not now")
+    end
+    member:send("welcome")
+    return { n = room.state.n, data = data, resumed = member.resumed }
+  end,
+  methods = {},
+}
+
+function counter.methods.add(room, _, amount)
+  room.state.n = room.state.n + amount
+  room:broadcast({ n = room.state.n })
+  return room.state.n
+end
+
+function counter.methods.once(room, member, key)
+  if not room.store:get(key) then
+    room.store:put(key, counter.methods.add(room, member, 1))
+  end
+  return room.store:get(key)
+end
+
+function counter.methods.bytes(room) room:broadcast("\0\255", { kind = "binary" }) end
+function counter.methods.refuse(_, _, status) app.fail(status, "as asked") end
+function counter.methods.members(room) return #room.members end
+function counter.methods.node() return os.getenv("NODE") end
+function counter.methods.destroy(room) room:destroy() end
+
+local Counter = app.room("counter", counter)
+app.room("passing", { allow = anyone })
+
+function methods.evict(conn, id)
+  return conn:leave(Counter, id)
+end
+
+-- The server joins each connection by itself, to a room that `allow` would refuse.
+app.rpc("/seated", {
+  methods = methods,
+  open = function(conn) conn:join(Counter, "private") end,
+})
+
 app.rpc("/api", {
   addressable = true,
   methods = methods,

@@ -16,6 +16,8 @@ export declare class Client {
     handle<Params extends unknown[]>(method: string, handler: (...params: Params) => unknown): () => void;
     /** Follows a topic, across reconnections. A client has one subscription to a topic at a time. */
     subscribe<Data = unknown>(topic: string, options?: api.SubscribeOptions<Data>): api.Subscription;
+    /** Becomes a member of a room, and joins again after each break. A client is in a room once at a time. */
+    join<Joined = unknown, Data = unknown>(kind: string, id: string, options?: api.JoinOptions<Joined, Data>): Promise<api.Room<Joined>>;
     /** Who is subscribed to a topic now. */
     presence(topic: string): Promise<api.User[]>;
     /** Stops for good, and rejects the calls that are waiting. */
