@@ -51,11 +51,17 @@ onBothReactors("the tutorial's tabs show the right counts after the restart of s
   await tabs[0].getByRole("button", { name: "tea: 0" }).click();
   await allShow("tea: 1");
   await restart(server, tabs);
-  await allShow("tea: 0");
+  await allShow("tea: 1");
   await tabs[1].getByRole("button", { name: "water: 0" }).click();
   await allShow("water: 1");
   assert.equal(await tabs[0].getByRole("status").textContent(), "");
   await screenshot(tabs[0], "tutorial");
+
+  await server.reload((source) => source.replace('"water" }', '"water", "juice" }'));
+  const vote = async () => (await (await fetch(server.url("/api/votes/coffee"), { method: "POST" })).json()).votes;
+  assert.equal(new Set(await Promise.all(Array.from({ length: 50 }, vote))).size, 50);
+  await allShow("coffee: 50");
+  await allShow("juice: 0");
   await fetch(server.url("/api/votes"), { method: "DELETE", headers: { authorization: "Bearer sesame" } });
   await allShow("water: 0");
 });
