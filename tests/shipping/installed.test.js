@@ -43,6 +43,11 @@ onBothReactors("the examples serve", async (t, io) => {
   await ann.call("say", ["lobby", "hello", "1"]);
   assert.equal(await until("the chat has the message", () => said[0]), "hello");
 
+  const player = connect(t, (await start("game")).url(`/play?name=ann&access_token=${"x".repeat(16)}`));
+  assert.equal((await player.join("match", await player.call("find"))).joined.seat, 1);
+  const bidder = connect(t, (await start("auction")).url("/auction?name=ann"));
+  assert.equal((await bidder.join("lot", "vase")).joined.minimum, 80);
+
   const market = await start("market", { env: { FEED_URL: `ws://127.0.0.1:${feed.port}/feed` } });
   const prices = [];
   connect(t, market.url("/api")).subscribe("quote:ACME", { onMessage: ({ price }) => prices.push(price) });
