@@ -48,7 +48,12 @@ export class ServerSubscriptions {
 
   resume(connection: Connection): void {
     if (!this.settings.onMessage) return;
-    for (const progress of this.#topics.values()) progress.brokeAt ??= progress.position;
+    for (const [topic, progress] of [...this.#topics]) {
+      // Messages have come since an earlier break that was never settled. To fetch from there would repeat them.
+      const isUnsettled = progress.brokeAt !== undefined && progress.brokeAt !== progress.position;
+      progress.brokeAt = progress.position;
+      if (isUnsettled) this.#tellGap(topic);
+    }
     const takeList = (result: unknown) => {
       const starts = new Map(((result ?? []) as Origin[]).map(({ topic, position }) => [topic, position]));
       for (const [topic, progress] of [...this.#topics]) this.#catchUp(connection, topic, progress, starts.get(topic));
