@@ -587,11 +587,36 @@ function db:execute(sql, ...) end
 ---@return any ...
 function db:transaction(fn) end
 
+---Applies the folder's numbered .sql files, each once.
+---@param folder string relative to the application
+---@return string[] names of those that this call has applied
+function db:migrate(folder) end
+
+---@class lapps.app.ListenOptions
+---@field on_connect? fun() after each connection, as notifications may have been missed
+
+---For Postgres, inside a task. It returns at once, and listens until the task ends.
+---@param channel string
+---@param fn fun(payload: string)
+---@param options? lapps.app.ListenOptions
+function db:listen(channel, fn, options) end
+
 ---A pool that the whole process shares. It connects at its first use.
 ---@param url string? nil raises, so a variable may be given as it is
 ---@param options? lapps.app.PostgresOptions
 ---@return lapps.app.Database
 function app.postgres(url, options) end
+
+---@class lapps.app.SqliteOptions
+---@field timeout? number for one call; 30 by default
+---@field max_result? integer 64 MiB by default
+---@field max_rows? integer 100,000 by default
+
+---A database that the whole process shares. Its first use opens or creates the file.
+---@param path string relative to the application, or ":memory:"
+---@param options? lapps.app.SqliteOptions
+---@return lapps.app.Database
+function app.sqlite(path, options) end
 
 ---@class lapps.app.Redis
 local redis = {}

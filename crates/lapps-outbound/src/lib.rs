@@ -1,8 +1,9 @@
 //! The clients of other servers. Documents go in and come out. Calls to databases run on the thread that makes them,
-//! and the rest on the side thread.
+//! and the rest on the side thread. What blocks or computes, as SQLite and passwords do, has threads of its own.
 //!
 //! Knows nothing of Lua, workers or the server's connections.
 
+mod crew;
 pub mod fetch;
 mod gate;
 pub mod jwt;
@@ -13,6 +14,8 @@ pub mod postgres;
 pub mod redis;
 mod registry;
 pub mod side;
+pub mod sql;
+pub mod sqlite;
 mod stream;
 mod tls;
 mod values;

@@ -12,6 +12,7 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 ---@field app table
 ---@field file string
 ---@field folder string
+---@field locate fun(path: any): string? where a deployment has moved it
 ---@field codes table<string, table<string, integer>> those of src/codes.rs
 ---@field calls table<string, function>
 ---@field native lapps.AppNative
@@ -25,6 +26,7 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 ---@field jobs lapps.Jobs
 ---@field answers lapps.Answers
 ---@field clients lapps.Clients
+---@field sql lapps.Sql
 ---@field background lapps.Background
 ---@field loading lapps.Loading
 ---@field routes lapps.Routes

@@ -2,6 +2,8 @@
 local prelude = ... --[[@as lapps.AppPrelude]]
 local checks, jobs, null, Array = prelude.checks, prelude.jobs, prelude.codecs.null, prelude.values.Array
 local select, setmetatable, type = select, setmetatable, type
+local calls, ffi = prelude.calls, require("ffi")
+local gc, Token = ffi.gc, ffi.typeof("char[1]")
 
 ---@class lapps.Clients
 local clients = {}
@@ -41,6 +43,52 @@ function clients.pack(...)
     end
   end
   return setmetatable(arguments, Array)
+end
+
+---Something that the host keeps open, such as a socket. It does not lead to the script's object, so that can be
+---collected.
+---@class lapps.Held: lapps.Part
+---@field number integer? until it is released
+---@field reason string? why it was
+---@field owner lapps.Owner?
+
+---@param held lapps.Held
+---@param reason string?
+---@return boolean was_open
+function clients.release(held, reason)
+  local number = held.number
+  if not number then
+    return false
+  end
+  held.number, held.reason = nil, reason
+  if held.owner then
+    held.owner[held] = nil
+  end
+  return calls.release(number)
+end
+
+---@param held lapps.Held
+local function stop(held)
+  clients.release(held, "closed")
+end
+
+---It ends with the running task.
+---@param number integer
+---@return lapps.Held
+function clients.hold(number)
+  local held = { number = number, owner = jobs.owner, stop = stop }
+  if held.owner then
+    held.owner[held] = true
+  end
+  return held
+end
+
+---@param held lapps.Held
+---@return ffi.cdata* token whose collection releases it
+function clients.guard(held)
+  return gc(Token(), function()
+    stop(held)
+  end)
 end
 
 return clients

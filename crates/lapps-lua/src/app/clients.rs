@@ -1,16 +1,21 @@
-//! The calls behind `app.fetch`, `app.postgres`, `app.redis` and `app.jwt`. Documents go in, and mostly tickets come
+//! The calls into `lapps-outbound`: HTTP, TCP, databases, tokens and passwords. Documents go in, and mostly tickets come
 //! out. The prelude has checked the types of the arguments.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use lapps_doc::Value;
 use lapps_outbound::fetch::Request;
 use lapps_outbound::jwt::{Verdict, Verifier};
-use lapps_outbound::postgres::{self, Database, Statement, Transaction};
+use lapps_outbound::postgres::{self, Listener};
 use lapps_outbound::redis::{self, Command, Redis};
+use lapps_outbound::sql::{self, Database, Statement, Transaction};
+use lapps_outbound::sqlite;
 use mlua::{Lua, Table};
 
 use super::host::{Host, WorkResult};
@@ -23,11 +28,17 @@ const CLIENTS_MAX: usize = 1024;
 /// What a state holds, and Lua names by number. It ends with the state, which rolls back the transactions.
 #[derive(Default)]
 struct Held {
-    databases: Clients<Arc<postgres::Pipeline>>,
+    databases: Clients<Database>,
     redises: Clients<Arc<redis::Client>>,
     verifiers: Clients<Verifier>,
-    transactions: HashMap<u64, Arc<Transaction>>,
-    last_transaction: u64,
+    open: HashMap<u64, Open>,
+    last_number: u64,
+}
+
+/// What lasts until Lua releases it.
+enum Open {
+    Transaction(Transaction),
+    Listener(Arc<Listener>),
 }
 
 /// Equal arguments give the same client, so that a handler may ask for it each time.
@@ -43,17 +54,29 @@ struct Exporter<'a, H> {
 
 pub fn export<H: Host>(lua: &Lua, calls: &Table, host: &Rc<RefCell<H>>, tables: Tables) -> mlua::Result<()> {
     let exporter = Exporter { lua, calls, host, tables, held: Rc::default() };
-    exporter.add("fetch", |host, _, [url, options]| {
-        Ok(start(host, Request::new(bytes(url), options)?.fetch()))
-    })?;
-    export_postgres(&exporter)?;
+    exporter
+        .add("release", |_, held, [number]| Ok(Value::Bool(held.open.remove(&whole(number)).is_some())))?;
+    export_fetch(&exporter)?;
+    export_sql(&exporter)?;
+    export_listeners(&exporter)?;
     export_redis(&exporter)?;
     export_jwt(&exporter)
 }
 
-fn export_postgres<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
-    exporter.add("open_postgres", |_, held, key @ [url, options]| {
-        held.databases.open(key, || Database::open(bytes(url), options).map(postgres::Pipeline::new))
+fn export_fetch<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
+    exporter.add("fetch", |host, _, [url, options]| {
+        Ok(start(host, Request::new(bytes(url), options)?.fetch()))
+    })
+}
+
+fn export_sql<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
+    exporter.add("open_database", |_, held, key @ [is_sqlite, place, options]| {
+        held.databases.open(key, || match is_sqlite {
+            Value::Bool(true) => sqlite::Database::open(path(place), options).map(Database::Sqlite),
+            _ => postgres::Database::open(bytes(place), options)
+                .map(postgres::Pipeline::new)
+                .map(Database::Postgres),
+        })
     })?;
     exporter.add("query", |host, held, [database, transaction, sql, parameters, wants_rows]| {
         let statement = Statement::new(bytes(sql), parameters, *wants_rows == Value::Bool(true))?;
@@ -63,10 +86,8 @@ fn export_postgres<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
         })
     })?;
     exporter.add("new_transaction", |_, held, [database]| {
-        held.last_transaction += 1;
-        held.transactions
-            .insert(held.last_transaction, Transaction::new(held.databases.get(database)?.database.clone()));
-        Ok(Value::Unsigned(held.last_transaction))
+        let transaction = held.databases.get(database)?.transaction();
+        Ok(held.keep(Open::Transaction(transaction)))
     })?;
     exporter.add("begin", |host, held, [number]| Ok(start_sql(host, held.transaction(number)?.begin())))?;
     exporter.add("commit", |host, held, [number]| Ok(start_sql(host, held.transaction(number)?.commit())))?;
@@ -77,8 +98,22 @@ fn export_postgres<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
             Ok(Value::Null)
         }))
     })?;
-    exporter.add("drop_transaction", |_, held, [number]| {
-        Ok(Value::Bool(held.transactions.remove(&whole(number)).is_some()))
+    exporter.add("migrate", |host, held, [database, folder]| {
+        Ok(start_sql(host, sql::migrate(held.databases.get(database)?.clone(), path(folder).into())))
+    })
+}
+
+fn export_listeners<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
+    exporter.add("new_listener", |_, held, [database, channel]| {
+        let Database::Postgres(pipeline) = held.databases.get(database)? else {
+            return Err("SQLite has no notifications; use app.publish and app.subscribe".into());
+        };
+        let listener = Listener::new(pipeline.database.clone(), bytes(channel))?;
+        Ok(held.keep(Open::Listener(listener)))
+    })?;
+    exporter.add("next_notification", |host, held, [number]| match held.open.get(&whole(number)) {
+        Some(Open::Listener(listener)) => Ok(start_sql(host, listener.clone().next())),
+        _ => Err("closed".into()),
     })
 }
 
@@ -127,8 +162,17 @@ impl<H: Host> Exporter<'_, H> {
 }
 
 impl Held {
-    fn transaction(&self, number: &Value) -> Result<Arc<Transaction>, &'static str> {
-        self.transactions.get(&whole(number)).cloned().ok_or("the transaction has ended")
+    fn keep(&mut self, open: Open) -> Value {
+        self.last_number += 1;
+        self.open.insert(self.last_number, open);
+        Value::Unsigned(self.last_number)
+    }
+
+    fn transaction(&self, number: &Value) -> Result<Transaction, &'static str> {
+        match self.open.get(&whole(number)) {
+            Some(Open::Transaction(transaction)) => Ok(transaction.clone()),
+            _ => Err("the transaction has ended"),
+        }
     }
 }
 
@@ -174,13 +218,17 @@ fn start_for_effect(host: &mut impl Host, work: impl Future<Output = ()> + Send 
 /// No result is an object, so that is the form of an error.
 fn start_sql(
     host: &mut impl Host,
-    work: impl Future<Output = Result<Value, postgres::Error>> + Send + 'static,
+    work: impl Future<Output = Result<Value, sql::Error>> + Send + 'static,
 ) -> Value {
-    start_here(host, async { work.await.or_else(postgres::Error::into_value) })
+    start_here(host, async { work.await.or_else(sql::Error::into_value) })
 }
 
 fn bytes(value: &Value) -> &[u8] {
     if let Value::String(bytes) = value { bytes } else { &[] }
+}
+
+fn path(value: &Value) -> &Path {
+    Path::new(OsStr::from_bytes(bytes(value)))
 }
 
 fn whole(value: &Value) -> u64 {

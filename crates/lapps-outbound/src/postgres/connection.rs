@@ -16,16 +16,16 @@ use postgres_protocol::message::backend::{DataRowBody, Message};
 use postgres_protocol::message::frontend;
 
 use super::effects::Effects;
-use super::error::{Error, INVALID_VALUE, LIMIT_EXCEEDED, NOT_SUPPORTED, READ_ONLY_TRANSACTION};
 use super::known::{Known, Shortcut};
 use super::login::{self, CancelKey};
 use super::messages;
 use super::rows::{Rows, cells};
 use super::settings::Settings;
-use super::statement::Statement;
 use super::types::Type;
-use super::wire::{self, Wire};
+use super::wire::Wire;
 use crate::pool::Pooled;
+use crate::sql::Statement;
+use crate::sql::error::{Error, INVALID_VALUE, NOT_SUPPORTED, READ_ONLY_TRANSACTION};
 use crate::stream::{Address, Stream};
 
 /// The tags of commands whose effect outlasts a transaction.
@@ -128,7 +128,11 @@ impl Connection {
         Ok(())
     }
 
-    fn is_behind_pooler(&self) -> bool {
+    pub fn into_wire(self) -> Wire {
+        self.wire
+    }
+
+    pub fn is_behind_pooler(&self) -> bool {
         self.named.is_none()
     }
 
@@ -378,7 +382,7 @@ impl Connection {
                     if body.tag()? == "LISTEN" {
                         return Err(Error::new(
                             NOT_SUPPORTED,
-                            "LISTEN is not supported, as statements share a pool",
+                            "LISTEN would be lost, as statements share a pool; use db:listen",
                         ));
                     }
                     outcome = Ok(Outcome { tag: body.tag()?.into(), rows: std::mem::take(&mut rows) });
@@ -413,12 +417,9 @@ impl Connection {
         rows.bytes += row.buffer().len();
         rows.raw.push(row);
         if rows.raw.len() > rows_max {
-            return Err(Error::new(
-                LIMIT_EXCEEDED,
-                format!("the result has over {rows_max} rows (`max_rows`)"),
-            ));
+            return Err(Error::too_many_rows(rows_max));
         }
-        if rows.bytes > result_bytes_max { Err(wire::too_large(result_bytes_max)) } else { Ok(()) }
+        if rows.bytes > result_bytes_max { Err(Error::too_large(result_bytes_max)) } else { Ok(()) }
     }
 
     fn known_type(&self, oid: Oid) -> Option<Type> {

@@ -7,13 +7,13 @@ use lapps_doc::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{Connection, Failed, Outcome};
-use super::error::{CANCELED, CANNOT_CONNECT, Error, INVALID_TRANSACTION_STATE};
 use super::hosts;
 use super::known::Shortcut;
 use super::settings::Settings;
-use super::statement::Statement;
 use crate::pool::{self, Lease, Pool};
 use crate::registry::Registry;
+use crate::sql::Statement;
+use crate::sql::error::{CANCELED, CANNOT_CONNECT, Error, INVALID_TRANSACTION_STATE};
 use crate::{side, values};
 
 /// A connection that was idle for longer may have been cut without a word, so it is tried before a statement runs.
@@ -74,7 +74,7 @@ impl Database {
         }
     }
 
-    async fn connect(&self, deadline: Instant) -> Result<Connection, Error> {
+    pub(super) async fn connect(&self, deadline: Instant) -> Result<Connection, Error> {
         // A login computes for milliseconds.
         let opened = side::run(hosts::connect(self.settings.clone(), deadline)).await;
         opened.unwrap_or_else(|| Err(Error::new(CANNOT_CONNECT, "cannot connect")))

@@ -1,5 +1,7 @@
 //! What SQL will do to its session, read before it is sent. Behind a pooler, the server's answer would tell too late.
 
+use crate::sql::text::{Dialect, tokens};
+
 /// A statement that starts with one of these leaves something in the session. A `DO` block may.
 const LASTING_COMMANDS: [&str; 6] = ["declare", "discard", "do", "listen", "prepare", "reset"];
 
@@ -16,7 +18,7 @@ pub struct Effects {
 impl Effects {
     pub fn of(sql: &str, is_in_transaction: bool) -> Self {
         let mut effects = Self { may_leave_state: false, ends_in_transaction: is_in_transaction };
-        let (tokens, mut is_in_body) = (tokens(sql).collect::<Vec<_>>(), false);
+        let (tokens, mut is_in_body) = (tokens(sql, Dialect::Postgres).collect::<Vec<_>>(), false);
         for statement in tokens.split(|it| *it == ";") {
             effects.may_leave_state |= may_leave_state(statement);
             let has = |words: &[&str]| statement.windows(words.len()).any(|it| starts_with(it, words));
@@ -75,64 +77,6 @@ fn is_name(token: &str, names: &[&str]) -> bool {
 
 fn is_among(token: Option<&&str>, words: &[&str]) -> bool {
     token.is_some_and(|token| words.iter().any(|word| token.eq_ignore_ascii_case(word)))
-}
-
-/// Words, quoted texts and single signs, without comments (section 4.1 of the PostgreSQL manual).
-fn tokens(sql: &str) -> impl Iterator<Item = &str> {
-    let mut rest = sql;
-    let all = std::iter::from_fn(move || {
-        let start = rest.trim_ascii_start();
-        let (token, after) = start.split_at(token_length(start).unwrap_or(start.len()));
-        rest = after;
-        (!token.is_empty()).then_some(token)
-    });
-    all.filter(|it| !it.starts_with("--") && !it.starts_with("/*"))
-}
-
-/// `None` if it goes on to the end.
-fn token_length(text: &str) -> Option<usize> {
-    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
-    let bytes = text.as_bytes();
-    match bytes {
-        [b'-', b'-', ..] => text.find(['\n', '\r']),
-        [b'/', b'*', ..] => comment_length(bytes),
-        [b'e' | b'E', b'\'', ..] => escaped_string_length(bytes),
-        // A doubled quote reads as two texts, which comes to the same.
-        [quote @ (b'\'' | b'"'), rest @ ..] => Some(memchr::memchr(*quote, rest)? + 2),
-        [b'$', rest @ ..] => match rest.iter().position(|it| !is_letter(it)) {
-            Some(length) if rest[length] == b'$' => {
-                let (tag, body) = text.split_at(length + 2);
-                Some(body.find(tag)? + 2 * tag.len())
-            }
-            _ => Some(1),
-        },
-        [first, ..] if is_letter(first) => bytes.iter().position(|it| !is_letter(it) && *it != b'$'),
-        _ => bytes.first().map(|_| 1),
-    }
-}
-
-/// Comments nest.
-fn comment_length(bytes: &[u8]) -> Option<usize> {
-    let (mut depth, mut place) = (1, 2);
-    while depth > 0 {
-        (depth, place) = match bytes.get(place..place + 2)? {
-            b"/*" => (depth + 1, place + 2),
-            b"*/" => (depth - 1, place + 2),
-            _ => (depth, place + 1),
-        };
-    }
-    Some(place)
-}
-
-fn escaped_string_length(bytes: &[u8]) -> Option<usize> {
-    let mut place = 2;
-    loop {
-        place += match bytes.get(place..)? {
-            [b'\\', ..] | [b'\'', b'\'', ..] => 2,
-            [b'\'', ..] => return Some(place + 1),
-            _ => 1,
-        };
-    }
 }
 
 #[cfg(test)]

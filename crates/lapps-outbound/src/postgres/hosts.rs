@@ -5,9 +5,9 @@ use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::Connection;
-use super::error::{CANNOT_CONNECT, CONNECTION_FAILURE, Error};
 use super::settings::Settings;
 use super::target::SessionKind;
+use crate::sql::error::{CANNOT_CONNECT, CONNECTION_FAILURE, Error};
 
 /// The error has a reason for each host that was tried, and the SQLSTATE of the last.
 pub async fn connect(settings: Arc<Settings>, deadline: Instant) -> Result<Connection, Error> {

@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use postgres_protocol::Oid;
 
 use super::sql;
-use super::statement::Statement;
 use super::types::{Scalar, Type};
+use crate::sql::Statement;
 
 /// Past it, all are forgotten.
 const BYTES_MAX: usize = 8 << 20;

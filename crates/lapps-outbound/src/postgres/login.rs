@@ -12,10 +12,10 @@ use postgres_protocol::message::frontend;
 use rustls::pki_types::{AlgorithmIdentifier, CertificateDer, alg_id};
 use tokio::io::AsyncReadExt;
 
-use super::error::{CANNOT_CONNECT, Error, LIMIT_EXCEEDED};
 use super::security::{self, Encryption};
 use super::target::{Host, Target};
 use super::wire::Wire;
+use crate::sql::error::{CANNOT_CONNECT, Error, LIMIT_EXCEEDED};
 use crate::stream::{self, Address, Stream};
 
 /// Names a session to its server, and says how that was reached.

@@ -7,7 +7,7 @@ use postgres_protocol::{IsNull, Oid};
 
 use super::encode;
 use super::known::Known;
-use super::statement::Statement;
+use crate::sql::Statement;
 
 const TOO_LARGE: &str = "the parameters are too many or too large";
 

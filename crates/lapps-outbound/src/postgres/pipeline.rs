@@ -17,12 +17,12 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::connection::Connection;
 use super::database::{Database, TRUSTED_IDLE_TIME};
-use super::error::Error;
 use super::known::{BATCH_TIME_MAX, Known};
-use super::statement::Statement;
 use crate::gate::{Refusal, Waiter};
 use crate::local;
 use crate::pool::Lease;
+use crate::sql::Statement;
+use crate::sql::error::Error;
 
 /// So a whole batch fits the kernel's buffers, and is sent even if the server has stopped reading to write.
 const PARAMETERS_WEIGHT_MAX: usize = 512;

@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 
 use fallible_iterator::FallibleIterator;
-use lapps_doc::{Limit, Text, Value};
+use lapps_doc::{Text, Value};
 use postgres_protocol::Oid;
 use postgres_protocol::message::backend::DataRowBody;
 
-use super::error::{DUPLICATE_COLUMN, Error, INVALID_VALUE, LIMIT_EXCEEDED};
+use super::decode;
 use super::types::Type;
-use super::{decode, wire};
-
-/// How many times the limit on its bytes a result may take in memory. Many small values take far more than their text.
-const GROWTH_MAX: usize = 8;
+use crate::sql::error::{Error, INVALID_VALUE};
+use crate::sql::limits::GROWTH_MAX;
 
 #[derive(Default)]
 pub struct Rows {
@@ -25,10 +23,8 @@ impl Rows {
     pub fn decode(self, type_of: impl Fn(Oid) -> Type, bytes_max: usize) -> Result<Value, Error> {
         let mut names = BTreeSet::new();
         if let Some((name, _)) = self.columns.iter().find(|(name, _)| !names.insert(name)) {
-            let message = format!("two columns are named {name:?}; rename one with AS");
-            return Err(Error::new(DUPLICATE_COLUMN, message));
+            return Err(Error::duplicate_column(name));
         }
-        let too_large = |limit: Limit| Error::new(LIMIT_EXCEEDED, format!("the result is {limit}"));
         let columns: Vec<_> = self.columns.iter().map(|(name, oid)| (name, type_of(*oid))).collect();
         let (mut rows, mut weight) = (Vec::with_capacity(self.raw.len()), 0);
         for row in self.raw {
@@ -37,14 +33,14 @@ impl Rows {
                 let unfit = |reason| Error::new(INVALID_VALUE, format!("the column {name:?}: {reason}"));
                 Ok((name.clone(), value.map_err(unfit)?))
             });
-            let row = Value::object(members.collect::<Result<_, Error>>()?).map_err(too_large)?;
+            let row = Value::object(members.collect::<Result<_, Error>>()?)?;
             weight += row.weight();
             if weight / GROWTH_MAX > bytes_max {
-                return Err(wire::too_large(bytes_max));
+                return Err(Error::too_large(bytes_max));
             }
             rows.push(row);
         }
-        Value::array(rows).map_err(too_large)
+        Ok(Value::array(rows)?)
     }
 }
 

@@ -9,10 +9,8 @@ use parking_lot::Mutex;
 
 use super::known::KnownStatements;
 use super::target::Target;
+use crate::sql::limits::{RESULT_BYTES_MAX, ROWS_MAX};
 use crate::values;
-
-const ROWS_MAX: usize = 100_000;
-const RESULT_BYTES_MAX: usize = 64 << 20;
 
 /// Or a program that keeps writing to a replica would do little but log in.
 const GENERATION_TIME_MIN: Duration = Duration::from_secs(1);

@@ -8,10 +8,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::connection::Connection;
 use super::database::Database;
-use super::error::{Error, FAILED_TRANSACTION, INVALID_TRANSACTION_STATE};
-use super::statement::Statement;
 use crate::pool::Lease;
 use crate::side::{self, Task};
+use crate::sql::Statement;
+use crate::sql::error::{ENDED_BY_SQL, Error, IDLE, NOT_BEGUN, RETURNED};
 
 /// Dropping it rolls back, and so does dropping the future of one of its statements.
 pub struct Transaction {
@@ -23,7 +23,7 @@ pub struct Transaction {
 
 impl Transaction {
     pub fn new(database: Arc<Database>) -> Arc<Self> {
-        Arc::new(Self { database, held: Mutex::new(Err("it has not begun")), watcher: OnceLock::new() })
+        Arc::new(Self { database, held: Mutex::new(Err(NOT_BEGUN)), watcher: OnceLock::new() })
     }
 
     pub async fn begin(self: Arc<Self>) -> Result<Value, Error> {
@@ -46,7 +46,7 @@ impl Transaction {
         let answer = self.database.until(self.deadline(), run).await;
         if lease.is_ready() && !lease.is_in_transaction() {
             *held = Err(ENDED_BY_SQL);
-            return answer.and(Err(ended(ENDED_BY_SQL)));
+            return answer.and(Err(Error::ended(ENDED_BY_SQL)));
         } else if lease.is_ready() {
             *held = Ok((lease, self.deadline()));
         }
@@ -57,10 +57,7 @@ impl Transaction {
         // The server answers the COMMIT of a failed transaction with a rollback, and no error.
         match self.end("COMMIT").await?.as_str() {
             "COMMIT" => Ok(Value::Null),
-            _ => Err(Error::new(
-                FAILED_TRANSACTION,
-                "the transaction is rolled back, as a statement in it failed",
-            )),
+            _ => Err(Error::rolled_back()),
         }
     }
 
@@ -70,7 +67,7 @@ impl Transaction {
     }
 
     async fn end(&self, sql: &str) -> Result<String, Error> {
-        let mut lease = take(&mut *self.held.lock().await, "its function has returned")?;
+        let mut lease = take(&mut *self.held.lock().await, RETURNED)?;
         Ok(self.database.until(self.deadline(), lease.run(sql, false)).await?.tag)
     }
 
@@ -85,25 +82,19 @@ impl Transaction {
             let Some(transaction) = transaction.upgrade() else { return };
             match &mut *transaction.held.lock().await {
                 Ok((_, later)) if *later > deadline => deadline = *later,
-                held @ Ok(_) => return *held = Err("it was idle for longer than `timeout`"),
+                held @ Ok(_) => return *held = Err(IDLE),
                 Err(_) => return,
             }
         }
     }
 }
 
-const ENDED_BY_SQL: &str = "a COMMIT or ROLLBACK in its SQL did that, which is for db:transaction to do";
-
 fn take(
     held: &mut Result<(Lease<Connection>, Instant), &'static str>,
     unless_put_back: &'static str,
 ) -> Result<Lease<Connection>, Error> {
     if let Err(reason) = held {
-        return Err(ended(reason));
+        return Err(Error::ended(reason));
     }
-    std::mem::replace(held, Err(unless_put_back)).map(|(lease, _)| lease).map_err(ended)
-}
-
-fn ended(reason: &str) -> Error {
-    Error::new(INVALID_TRANSACTION_STATE, format!("the transaction has ended: {reason}"))
+    std::mem::replace(held, Err(unless_put_back)).map(|(lease, _)| lease).map_err(Error::ended)
 }

@@ -4,7 +4,7 @@ use bytes::BytesMut;
 use postgres_protocol::message::backend::{Header, Message};
 use tokio::io::AsyncReadExt;
 
-use super::error::{CONNECTION_FAILURE, Error, LIMIT_EXCEEDED};
+use crate::sql::error::{CONNECTION_FAILURE, Error};
 use crate::stream::{self, Stream};
 
 const READ_BYTES: usize = 8 << 10;
@@ -24,6 +24,7 @@ pub struct Wire {
     pub is_broken: bool,
     /// While it is there, it gathers the names and values of the settings that the server reports.
     pub reported: Option<Vec<(String, String)>>,
+    pub passes_notifications: bool,
     input: BytesMut,
     has_grown: bool,
 }
@@ -35,6 +36,7 @@ impl Wire {
             output: BytesMut::new(),
             is_broken: false,
             reported: None,
+            passes_notifications: false,
             input: BytesMut::new(),
             has_grown: false,
         }
@@ -58,7 +60,7 @@ impl Wire {
             if Header::parse(&self.input)?
                 .is_some_and(|it| it.len() as usize > bytes_max.max(MESSAGE_BYTES_MAX))
             {
-                return Err(too_large(bytes_max));
+                return Err(Error::too_large(bytes_max));
             }
             match Message::parse(&mut self.input)? {
                 Some(Message::ParameterStatus(body)) => {
@@ -69,7 +71,8 @@ impl Wire {
                         reported.push((name.into(), value.into()));
                     }
                 }
-                Some(Message::NoticeResponse(_) | Message::NotificationResponse(_)) => {}
+                Some(Message::NoticeResponse(_)) => {}
+                Some(Message::NotificationResponse(_)) if !self.passes_notifications => {}
                 Some(message) => return Ok(message),
                 None => {
                     self.input.reserve(READ_BYTES);
@@ -95,8 +98,4 @@ impl Wire {
         self.is_broken = true;
         Error::new(CONNECTION_FAILURE, format!("the connection was lost: {cause}"))
     }
-}
-
-pub fn too_large(bytes_max: usize) -> Error {
-    Error::new(LIMIT_EXCEEDED, format!("the result is over {bytes_max} bytes (`max_result`)"))
 }

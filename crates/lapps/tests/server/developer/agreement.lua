@@ -8,7 +8,7 @@ end
 local definitions, reference = read("crates/lapps-lua/types/lapps.lua"), read("docs/reference.md")
 -- The reference leaves the details of some names to these pages.
 local manual = reference
-for _, page in ipairs({ "topics", "rooms", "clients", "connect" }) do
+for _, page in ipairs({ "topics", "rooms", "clients", "connect", "postgres", "sqlite" }) do
   manual = manual .. read("docs/" .. page .. ".md")
 end
 local problems = {}
@@ -117,6 +117,12 @@ local function check_clients(address)
   note_object("socket", "Socket", assert(app.connect("ws://" .. address .. "/plain", { protocols = { "plain" } })))
 end
 
+local function check_data(address)
+  local db = app.postgres("postgres://nobody@" .. address .. "/none")
+  check_options("SqliteOptions", function(options) app.sqlite(":memory:", options) end)
+  check_options("ListenOptions", function(options) db:listen("name", print, options) end)
+end
+
 check_options("RoomOptions", function(options) app.room("name", options) end)
 
 -- It may run on another worker, so it hands back what it has found.
@@ -194,6 +200,7 @@ app.ws("/agreement/:when", {
     conn.state.is_used = true
     note_object("conn", "Conn", conn, "DESCRIBED")
     check_clients(address)
+    check_data(address)
     check_rooms(conn)
     running["timer:cancel"] = app.after(0, os.time).cancel and true
     conn:send(conclude())

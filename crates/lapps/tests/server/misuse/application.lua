@@ -172,6 +172,20 @@ local function clients(address)
   try("socket:close", socket.close, { socket, 1000, "reason" })
 end
 
+local function data(address)
+  local db, postgres = app.sqlite(":memory:"), app.postgres(os.getenv("POSTGRES"))
+  sweep.add(db)
+  try("app.sqlite", app.sqlite, { ":memory:", {}, options = "timeout max_rows max_result" })
+  try("db:query", db.query, { db, "select $1, $1::json, $1::bytea", "value" })
+  try("db:transaction", db.transaction, { db, nothing })
+  try("db:migrate", db.migrate, { db, "public" })
+  local function listen(...)
+    local _, problem = pcall(postgres.listen, ...)
+    return tostring(problem):find("inside app.task") or error(problem, 0)
+  end
+  try("db:listen", listen, { postgres, "channel", nothing, {}, options = "on_connect" })
+end
+
 app.post("/sweep", function(req)
   sweep.directly = app.spawn
   sweep.add(req, kept_view, app.null, app.shared, conns["ws closed"], conns["rpc closed"])
@@ -182,6 +196,7 @@ app.post("/sweep", function(req)
   rooms()
   connections()
   clients(req.headers.host)
+  data(req.headers.host)
   return sweep.finish()
 end)
 

@@ -1,14 +1,17 @@
-//! `app.fetch`, `app.postgres`, `app.redis` and `app.jwt`, against real servers.
+//! HTTP, TCP, databases, tokens and passwords, against real servers.
 
 mod examples;
 mod fetch;
 mod jwt;
+mod listen;
+mod migrations;
 mod pgbouncer;
 mod postgres;
 mod postgres_login;
 mod postgres_pool;
 mod redis;
 mod round_trips;
+mod sqlite;
 mod tokens;
 mod upstream;
 
@@ -41,6 +44,12 @@ fn start(io: Io, settings: Value, source: &str, variables: &[(&str, &str)]) -> S
     home.start_with(|command| {
         without_proxy(command).env("LAPPS_LOG_LEVEL", "debug").envs(variables.iter().copied())
     })
+}
+
+/// The Lua blocks of a page of the docs.
+fn examples_of(page: &str) -> String {
+    let page = fs::read_to_string(format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    page.split("```lua\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
 }
 
 /// A certificate that names this address, and not localhost.

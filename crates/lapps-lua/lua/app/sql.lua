@@ -1,15 +1,22 @@
--- `app.postgres`: statements and transactions over a pool that the whole process shares.
+-- `app.postgres` and `app.sqlite`: statements, transactions and migrations, over what the whole process shares.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local calls, checks, clients, answers = prelude.calls, prelude.checks, prelude.clients, prelude.answers
 local error, getmetatable, pcall, select, setmetatable = error, getmetatable, pcall, select, setmetatable
 local jobs, tostring, type = prelude.jobs, tostring, type
+local running, find, sub = coroutine.running, string.find, string.sub
 
-local OPTIONS = {
+local POSTGRES_OPTIONS = {
   pool_size = clients.POOL_SIZE,
   timeout = checks.positive,
   max_rows = clients.COUNT,
   max_result = clients.COUNT,
 }
+
+local SQLITE_OPTIONS = { timeout = checks.positive, max_rows = clients.COUNT, max_result = clients.COUNT }
+
+local PATH = checks.rule("a path", function(value)
+  return type(value) == "string" and value ~= "" and not find(value, "\0", 1, true)
+end)
 
 ---@class lapps.SqlError
 ---@field sqlstate string
@@ -32,15 +39,15 @@ function SqlError.__concat(left, right)
 end
 
 ---A pool, or with `_transaction` the `tx` of one.
----@class lapps.PostgresPool
+---@class lapps.Database
 ---@field _pool integer
 ---@field _transaction integer?
----@field _open table<thread, lapps.PostgresPool> the `tx` that each handler is in
+---@field _open table<thread, lapps.Database> the `tx` that each handler is in
 local Database = {}
 Database.__index = Database
 
 -- By the number of the pool.
-local databases = {} ---@type table<integer, lapps.PostgresPool>
+local databases = {} ---@type table<integer, lapps.Database>
 
 ---@param name string the script's call
 ---@param ticket integer?
@@ -59,7 +66,7 @@ end
 ---Inside a transaction, the pool stands for it. Or a slip would run outside, and could wait for its own locks.
 ---@param name string
 ---@param self any
----@return lapps.PostgresPool
+---@return lapps.Database
 local function resolve(name, self)
   if getmetatable(self) ~= Database then
     checks.misuse("call it with a colon, as in " .. name .. "(...)")
@@ -113,7 +120,7 @@ local function pass_on(ok, ...)
   return ...
 end
 
----@param tx lapps.PostgresPool
+---@param tx lapps.Database
 ---@param ... any
 ---@return any ...
 local function end_savepoint(tx, ...)
@@ -137,7 +144,7 @@ local function end_transaction(number, ...)
   return pass_on(...)
 end
 
----@param tx lapps.PostgresPool
+---@param tx lapps.Database
 ---@param body function
 ---@return any ...
 local function transact(tx, body)
@@ -145,9 +152,9 @@ local function transact(tx, body)
   return end_transaction(tx._transaction, pcall(body, tx))
 end
 
----A task that is stopped never resumes, so the transaction is one of its parts.
+---A task or a job that is stopped never resumes, so the transaction is one of its parts.
 ---@class lapps.OpenTransaction: lapps.Part
----@field tx lapps.PostgresPool
+---@field tx lapps.Database
 ---@field thread thread
 ---@field owner lapps.Owner
 
@@ -156,7 +163,7 @@ end
 ---@return any ...
 local function close(open, ...)
   open.tx._open[open.thread], open.owner[open] = nil, nil
-  calls.drop_transaction(open.tx._transaction)
+  calls.release(open.tx._transaction)
   return ...
 end
 
@@ -173,17 +180,62 @@ function Database:transaction(body)
   local tx = setmetatable({ _pool = self._pool, _open = self._open, _transaction = number }, Database)
   local open = { tx = tx, thread = jobs.current, owner = jobs.owner or {}, stop = close }
   self._open[open.thread], open.owner[open] = tx, true
+  -- A script's own coroutine may go on in another job.
+  if running() == open.thread then
+    jobs.end_with_job(open)
+  end
   return pass_on(close(open, pcall(transact, tx, body)))
 end
 
----@param url any
----@param options any
----@return lapps.PostgresPool
-function prelude.app.postgres(url, options)
-  clients.check_secret("app.postgres: the URL", url)
-  local pool = checks.insist("app.postgres", calls.open_postgres(url, checks.options("app.postgres", options, OPTIONS)))
+---@param path string
+---@return string
+local function beside_application(path)
+  path = sub(path, 1, 1) == "/" and path or prelude.folder .. "/" .. path
+  return prelude.locate(path) or path
+end
+
+---@param folder any
+---@return string[] names
+function Database:migrate(folder)
+  local target = resolve("db:migrate", self)
+  checks.argument("db:migrate: the folder", folder, PATH)
+  if target._transaction then
+    checks.misuse("db:migrate makes its own transactions, so call it outside db:transaction")
+  end
+  return (await("db:migrate", calls.migrate(self._pool, beside_application(folder))))
+end
+
+---@param pool integer
+---@return lapps.Database
+local function database(pool)
   if not databases[pool] then
     databases[pool] = setmetatable({ _pool = pool, _open = setmetatable({}, { __mode = "k" }) }, Database)
   end
   return databases[pool]
 end
+
+---@param url any
+---@param options any
+---@return lapps.Database
+function prelude.app.postgres(url, options)
+  clients.check_secret("app.postgres: the URL", url)
+  options = checks.options("app.postgres", options, POSTGRES_OPTIONS)
+  return database(checks.insist("app.postgres", calls.open_database(false, url, options)))
+end
+
+---@param path any
+---@param options any
+---@return lapps.Database
+function prelude.app.sqlite(path, options)
+  if type(path) == "string" and (find(path, "^%a+://") or find(path, "^file:")) then
+    checks.misuse('app.sqlite takes the path of a file, such as "shop.db", and no URL')
+  end
+  checks.argument("app.sqlite: the first argument", path, PATH)
+  options = checks.options("app.sqlite", options, SQLITE_OPTIONS)
+  return database(checks.insist("app.sqlite", calls.open_database(true, beside_application(path), options)))
+end
+
+---@class lapps.Sql
+local sql = { Database = Database }
+
+return sql

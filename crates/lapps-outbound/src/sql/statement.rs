@@ -5,10 +5,10 @@ use lapps_doc::Value;
 use crate::values;
 
 pub struct Statement {
-    pub(super) sql: String,
-    pub(super) parameters: Vec<Value>,
+    pub(crate) sql: String,
+    pub(crate) parameters: Vec<Value>,
     /// Or only their number.
-    pub(super) wants_rows: bool,
+    pub(crate) wants_rows: bool,
 }
 
 impl Statement {
@@ -18,7 +18,11 @@ impl Statement {
         Ok(Self { sql: sql.into(), parameters: values::items(parameters).to_vec(), wants_rows })
     }
 
-    pub(super) fn plain(sql: &str) -> Self {
+    pub(crate) fn plain(sql: &str) -> Self {
         Self { sql: sql.into(), parameters: Vec::new(), wants_rows: false }
+    }
+
+    pub(crate) fn for_rows(sql: &str, parameters: Vec<Value>) -> Self {
+        Self { sql: sql.into(), parameters, wants_rows: true }
     }
 }
