@@ -547,11 +547,31 @@ function app.log.error(...) end
 ---@field timeout? number for the whole call; 30 by default
 ---@field max_body? integer of the response; 16 MiB by default
 ---@field follow_redirects? boolean true by default
+---@field stream? boolean gives the response at its head, to be read piece by piece
 
 ---@class lapps.app.Response
 ---@field status integer
 ---@field headers table<string, any> strings, by names in lower case; `set-cookie` is a list
----@field body string
+---@field body string unless it is streamed
+local res = {}
+
+---Waits for the next piece of a streamed body.
+---@return string? bytes nil at the end
+---@return string? reason if it has broken off
+function res:read() end
+
+---@class lapps.app.ServerEvent
+---@field data string
+---@field event string "message" by default
+---@field id? string
+
+---Iterates over the server-sent events of a streamed body. It raises if that breaks off.
+---@return fun(): lapps.app.ServerEvent?
+function res:events() end
+
+---Closes a streamed body.
+---@return boolean was_open
+function res:close() end
 
 ---Gives the response, whatever its status, or nil if no whole answer came.
 ---@param url string
@@ -684,6 +704,39 @@ function socket:buffered() end
 ---@return lapps.app.Socket? socket
 ---@return string? reason
 function app.connect(url, options) end
+
+---@class lapps.app.TcpOptions
+---@field timeout? number to connect, and for each call; 30 by default
+---@field tls? boolean begins with TLS
+
+---@class lapps.app.Tcp
+local tcp = {}
+
+---Waits until the kernel has all of it.
+---@param data string
+---@return true? is_sent
+---@return string? reason
+function tcp:send(data) end
+
+---@param amount? integer|"line" without it, whatever has come
+---@return string? data
+---@return string? reason such as "timeout" or "closed"
+function tcp:receive(amount) end
+
+---Goes on with TLS. A failure closes the connection.
+---@return true? is_secure
+---@return string? reason
+function tcp:starttls() end
+
+---@return boolean was_open
+function tcp:close() end
+
+---@param host string
+---@param port integer
+---@param options? lapps.app.TcpOptions
+---@return lapps.app.Tcp? connection
+---@return string? reason
+function app.tcp(host, port, options) end
 
 --#endregion
 

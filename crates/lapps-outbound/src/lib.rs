@@ -6,6 +6,7 @@
 mod crew;
 pub mod fetch;
 mod gate;
+pub mod handle;
 pub mod jwt;
 pub mod local;
 mod poller;
@@ -17,5 +18,6 @@ pub mod side;
 pub mod sql;
 pub mod sqlite;
 mod stream;
+pub mod tcp;
 mod tls;
 mod values;

@@ -103,6 +103,19 @@ pub(crate) fn start_helper(helper: impl Future<Output = ()> + 'static) {
     HELPERS.with_borrow_mut(|helpers| helpers.push(helper.boxed_local()));
 }
 
+/// From inside a call. Lets the worker do something else first.
+pub(crate) async fn yield_now() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await
+}
+
 impl Wake for Signal {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();

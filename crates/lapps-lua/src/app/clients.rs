@@ -9,12 +9,14 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use lapps_doc::Value;
-use lapps_outbound::fetch::Request;
+use lapps_doc::{Text, Value};
+use lapps_outbound::fetch::{Request, Stream};
+use lapps_outbound::handle::{CLOSED, Handle};
 use lapps_outbound::jwt::{Verdict, Verifier};
 use lapps_outbound::postgres::{self, Listener};
 use lapps_outbound::redis::{self, Command, Redis};
 use lapps_outbound::sql::{self, Database, Statement, Transaction};
+use lapps_outbound::tcp::{Amount, Socket};
 use lapps_outbound::sqlite;
 use mlua::{Lua, Table};
 
@@ -39,6 +41,8 @@ struct Held {
 enum Open {
     Transaction(Transaction),
     Listener(Arc<Listener>),
+    Stream(Handle<Stream>),
+    Socket(Handle<Socket>),
 }
 
 /// Equal arguments give the same client, so that a handler may ask for it each time.
@@ -57,6 +61,7 @@ pub fn export<H: Host>(lua: &Lua, calls: &Table, host: &Rc<RefCell<H>>, tables: 
     exporter
         .add("release", |_, held, [number]| Ok(Value::Bool(held.open.remove(&whole(number)).is_some())))?;
     export_fetch(&exporter)?;
+    export_tcp(&exporter)?;
     export_sql(&exporter)?;
     export_listeners(&exporter)?;
     export_redis(&exporter)?;
@@ -66,6 +71,38 @@ pub fn export<H: Host>(lua: &Lua, calls: &Table, host: &Rc<RefCell<H>>, tables: 
 fn export_fetch<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
     exporter.add("fetch", |host, _, [url, options]| {
         Ok(start(host, Request::new(bytes(url), options)?.fetch()))
+    })?;
+    exporter.add("new_stream", |_, held, []| Ok(held.keep(Open::Stream(Handle::default()))))?;
+    exporter.add("open_stream", |host, held, [number, url, options]| {
+        let request = Request::new(bytes(url), options)?;
+        Ok(start(host, held.stream(number)?.call(|it| it.open(request))))
+    })?;
+    exporter.add("read_stream", |host, held, [number, wants_event]| {
+        let wants_event = *wants_event == Value::Bool(true);
+        Ok(start_here(host, held.stream(number)?.call(move |it| it.read(wants_event))))
+    })
+}
+
+fn export_tcp<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
+    exporter.add("new_tcp", |_, held, []| Ok(held.keep(Open::Socket(Handle::default()))))?;
+    exporter.add("connect_tcp", |host, held, [number, name, port, options]| {
+        let (name, port, options) = (text(name), whole(port) as u16, options.clone());
+        Ok(start(host, held.socket(number)?.call(move |it| it.connect(name, port, options))))
+    })?;
+    exporter.add("send_tcp", |host, held, [number, data]| {
+        let data = text(data);
+        Ok(start(host, held.socket(number)?.call(|it| it.send(data))))
+    })?;
+    exporter.add("receive_tcp", |host, held, [number, amount]| {
+        let amount = match amount {
+            Value::Null => Amount::Any,
+            Value::String(_) => Amount::Line,
+            count => Amount::Bytes(count.as_f64().unwrap_or(0.0) as usize),
+        };
+        Ok(start(host, held.socket(number)?.call(move |it| it.receive(amount))))
+    })?;
+    exporter.add("secure_tcp", |host, held, [number, _]| {
+        Ok(start(host, held.socket(number)?.call(Socket::start_tls)))
     })
 }
 
@@ -113,7 +150,7 @@ fn export_listeners<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
     })?;
     exporter.add("next_notification", |host, held, [number]| match held.open.get(&whole(number)) {
         Some(Open::Listener(listener)) => Ok(start_sql(host, listener.clone().next())),
-        _ => Err("closed".into()),
+        _ => Err(CLOSED.into()),
     })
 }
 
@@ -174,6 +211,14 @@ impl Held {
             _ => Err("the transaction has ended"),
         }
     }
+
+    fn stream(&self, number: &Value) -> Result<&Handle<Stream>, &'static str> {
+        if let Some(Open::Stream(stream)) = self.open.get(&whole(number)) { Ok(stream) } else { Err(CLOSED) }
+    }
+
+    fn socket(&self, number: &Value) -> Result<&Handle<Socket>, &'static str> {
+        if let Some(Open::Socket(socket)) = self.open.get(&whole(number)) { Ok(socket) } else { Err(CLOSED) }
+    }
 }
 
 impl<T> Clients<T> {
@@ -225,6 +270,10 @@ fn start_sql(
 
 fn bytes(value: &Value) -> &[u8] {
     if let Value::String(bytes) = value { bytes } else { &[] }
+}
+
+fn text(value: &Value) -> Text {
+    if let Value::String(text) = value { text.clone() } else { Text::default() }
 }
 
 fn path(value: &Value) -> &Path {

@@ -93,6 +93,7 @@ const PRELUDE: Files = lua_files![
     "app/rooms/life",
     "app/rooms/callers",
     "app/fetch",
+    "app/tcp",
     "app/sql",
     "app/listen",
     "app/redis",

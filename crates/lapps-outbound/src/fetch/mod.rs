@@ -1,7 +1,9 @@
 //! The HTTP client.
 
+mod events;
 mod gzip;
 mod redirect;
+mod stream;
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -19,6 +21,7 @@ use reqwest::{Client, Method, Url};
 use tokio::time::{Instant, timeout_at};
 
 use self::redirect::REDIRECTS_MAX;
+pub use self::stream::Stream;
 use crate::gate::Gate;
 use crate::{tls, values};
 
@@ -27,6 +30,8 @@ const RUNNING_MAX: usize = 1024;
 const IDLE_PER_HOST_MAX: usize = 64;
 
 const TOO_MANY_HEADERS: &str = "there are too many headers";
+
+static GATE: LazyLock<Gate> = LazyLock::new(|| Gate::new(RUNNING_MAX));
 
 pub struct Request {
     /// It is often data, so a bad one is a failure of the call and not of the script.
@@ -64,13 +69,18 @@ impl Request {
             // Some servers want a length even for nothing.
             headers.insert(CONTENT_LENGTH, body.get_or_insert_default().len().into());
         }
+        let is_stream = options.get("stream") == Some(&Value::Bool(true));
         Ok(Self {
             url,
             method,
             headers,
             body,
             timeout: values::timeout(options),
-            body_bytes_max: values::count(options, "max_body", BODY_BYTES_MAX),
+            body_bytes_max: values::count(
+                options,
+                "max_body",
+                if is_stream { usize::MAX } else { BODY_BYTES_MAX },
+            ),
             follows_redirects: options.get("follow_redirects") != Some(&Value::Bool(false)),
         })
     }
@@ -82,7 +92,6 @@ impl Request {
 
     /// Gives `status`, `headers` and `body`.
     pub async fn fetch(self) -> Result<Value, String> {
-        static GATE: LazyLock<Gate> = LazyLock::new(|| Gate::new(RUNNING_MAX));
         let deadline = Instant::now() + self.timeout;
         let _turn = GATE.enter(deadline).await.map_err(|refusal| refusal.to_string())?;
         let Response { status, headers, body } = self.send_until(deadline).await?;
@@ -99,8 +108,17 @@ impl Request {
         self.send_until(deadline).await
     }
 
-    /// A reason names only the host, as the rest of a URL may be secret.
     async fn send_until(self, deadline: Instant) -> Result<Response, String> {
+        let bytes_max = self.body_bytes_max;
+        self.send_and(deadline, |response| read_response(response, bytes_max)).await
+    }
+
+    /// A reason names only the host, as the rest of a URL may be secret.
+    async fn send_and<T, F: Future<Output = Result<T, String>>>(
+        self,
+        deadline: Instant,
+        take: impl FnOnce(reqwest::Response) -> F,
+    ) -> Result<T, String> {
         let url = self.url?;
         let origin = url.origin().ascii_serialization();
         let mut request = client()?.request(self.method, url).headers(self.headers);
@@ -109,7 +127,7 @@ impl Request {
         }
         let exchange = async {
             let response = exchange(request.build().map_err(cause)?, self.follows_redirects).await?;
-            read_response(response, self.body_bytes_max).await
+            take(response).await
         };
         let outcome =
             timeout_at(deadline, exchange).await.unwrap_or_else(|_| Err(values::late(self.timeout)));

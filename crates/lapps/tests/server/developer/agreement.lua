@@ -118,9 +118,13 @@ local function check_clients(address)
 end
 
 local function check_data(address)
+  local host, port = address:match("(.*):(%d+)")
   local db = app.postgres("postgres://nobody@" .. address .. "/none")
   check_options("SqliteOptions", function(options) app.sqlite(":memory:", options) end)
   check_options("ListenOptions", function(options) db:listen("name", print, options) end)
+  check_options("TcpOptions", function(options) app.tcp(host, tonumber(port) or 0, options) end)
+  note_object("tcp", "Tcp", assert(app.tcp(host, tonumber(port) or 0)))
+  note("res:", getmetatable(assert(app.fetch("http://" .. address, { stream = true }))))
 end
 
 check_options("RoomOptions", function(options) app.room("name", options) end)

@@ -44,7 +44,8 @@ fn the_examples_in_the_reference_load(io: Io) {
 fn the_definitions_the_reference_and_the_module_agree() {
     let home = Installation::empty(Io::Epoll).file("site/app.lua", include_str!("agreement.lua"));
     let mut command = home.verb("run");
-    let server = home.launch(command.arg("--listen=127.0.0.1:0").env("PROJECT", in_project("")));
+    let server =
+        home.launch(without_proxy(&mut command).arg("--listen=127.0.0.1:0").env("PROJECT", in_project("")));
     let mut client = server.connect("/agreement/now");
     let verdict = client.send(&Frame::text(&server.address.to_string())).receive().payload;
     assert_eq!(String::from_utf8_lossy(&verdict), "they agree");

@@ -159,7 +159,7 @@ local function clients(address)
   try("app.jwt", app.jwt, { { secret = ("s"):rep(32) }, options = "secret jwks algorithms audience issuer" })
   try("app.fetch", app.fetch, {
     "http://" .. address .. "/none", {},
-    options = "method headers query body form timeout max_body follow_redirects",
+    options = "method headers query body form timeout max_body follow_redirects stream",
   })
   try("app.connect", app.connect, {
     "ws://" .. address .. "/echo", {},
@@ -173,8 +173,11 @@ local function clients(address)
 end
 
 local function data(address)
+  local host, port = address:match("(.*):(%d+)")
   local db, postgres = app.sqlite(":memory:"), app.postgres(os.getenv("POSTGRES"))
-  sweep.add(db)
+  local res = assert(app.fetch("http://" .. address .. "/none", { stream = true }))
+  local tcp = assert(app.tcp(host, tonumber(port) or 0, { timeout = 0.5 }))
+  sweep.add(db, res, tcp)
   try("app.sqlite", app.sqlite, { ":memory:", {}, options = "timeout max_rows max_result" })
   try("db:query", db.query, { db, "select $1, $1::json, $1::bytea", "value" })
   try("db:transaction", db.transaction, { db, nothing })
@@ -184,6 +187,20 @@ local function data(address)
     return tostring(problem):find("inside app.task") or error(problem, 0)
   end
   try("db:listen", listen, { postgres, "channel", nothing, {}, options = "on_connect" })
+  try("res:read", res.read, { res })
+  try("res:events", res.events, { res, after = function(next_event) next_event() end })
+  try("res:close", res.close, { res })
+  try("app.tcp", app.tcp, {
+    host, tonumber(port), {},
+    options = "timeout tls",
+    -- Another string or number would name somebody else's socket.
+    spare = function(position, value) return position < 3 and type(value) == type(position == 1 and host or 0) end,
+    after = function(made) return made and made:close() end,
+  })
+  try("tcp:send", tcp.send, { tcp, "data" })
+  try("tcp:receive", tcp.receive, { tcp, 0 })
+  try("tcp:starttls", tcp.starttls, { tcp })
+  try("tcp:close", tcp.close, { tcp })
 end
 
 app.post("/sweep", function(req)

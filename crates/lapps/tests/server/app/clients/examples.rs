@@ -56,14 +56,15 @@ fn the_orders_example_works(io: Io) {
 }
 
 fn the_examples_of_the_page_work(io: Io) {
-    let page = fs::read_to_string(Path::new(PROJECT).join("docs/clients.md")).unwrap();
-    let source: String =
-        page.split("```lua\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    let source = examples_of("clients.md");
     let (postgres, redis, signer) = (Postgres::start(), Redis::start(&[]), Signer::ec());
     postgres.sql("create table users (id serial, name text unique); create table events (data jsonb)");
     let keys = json!({"keys": [signer.jwk("1")]}).to_string();
     let variables = [
         ("WEATHER_URL", &*upstream(|request| response(200, "Content-Type: text/plain\r\n", request))),
+        ("MODEL_URL", &upstream(|_| response(200, "", "data: Hel\n\ndata: lo\n\n"))),
+        ("CACHE_PORT", &redis.address.port().to_string()),
+        ("CACHE_HOST", &redis.address.ip().to_string()),
         ("JWKS_URL", &upstream(move |_| response(200, "", &keys))),
         ("DATABASE_URL", &postgres.url()),
         ("REDIS_URL", &redis.url()),
@@ -71,6 +72,8 @@ fn the_examples_of_the_page_work(io: Io) {
     let server = start(io, json!({}), &source, &variables);
 
     assert_mentions(&server.visit("/weather/New%20York").text(), &["GET /?city=New+York "]);
+    server.dial().ask(post("/ask", "Hi")).says("Hello");
+    server.visit("/ping").says("+PONG");
     assert_eq!(server.dial().ask(post("/users/ann", "")).is(201).json(), json!({"id": 1, "name": "ann"}));
     server.dial().ask(post("/users/ann", "")).is(409);
     assert_eq!(postgres.sql("select data from events"), r#"{"joined": 1}"#);

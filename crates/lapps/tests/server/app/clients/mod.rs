@@ -12,6 +12,8 @@ mod postgres_pool;
 mod redis;
 mod round_trips;
 mod sqlite;
+mod streams;
+mod tcp;
 mod tokens;
 mod upstream;
 
