@@ -740,4 +740,87 @@ function app.tcp(host, port, options) end
 
 --#endregion
 
+--#region Secrets
+
+app.password = {}
+
+---Waits for an Argon2id hash. It fails with 503 if the server is too busy.
+---@param password string
+---@return string
+function app.password.hash(password) end
+
+---Waits, and reads Argon2 and bcrypt. It fails with 503 if the server is too busy.
+---@param password string
+---@param hash string? nil gives false, after the usual time
+---@return boolean matches
+---@return string? reason if the hash cannot be used
+function app.password.verify(password, hash) end
+
+app.crypto = {}
+
+---@param n integer up to 1 MiB
+---@return string bytes that are fit for secrets
+function app.crypto.random(n) end
+
+---@return string uuid of version 4, as text
+function app.crypto.uuid() end
+
+---@param name "sha256"|"sha384"|"sha512"|"sha1"|string
+---@param data string
+---@return string bytes
+function app.crypto.hash(name, data) end
+
+---@param name "sha256"|"sha384"|"sha512"|"sha1"|string
+---@param key string
+---@param data string
+---@return string bytes
+function app.crypto.hmac(name, key, data) end
+
+---Compares in constant time.
+---@param a string
+---@param b string
+---@return boolean
+function app.crypto.equal(a, b) end
+
+---@class lapps.app.SignOptions
+---@field secret? string for HS256, HS384 and HS512
+---@field key? string or a private key in PEM form
+---@field algorithm? string by default the first that fits
+---@field key_id? string the `kid` of the header
+---@field lifetime? number sets `iat` and `exp`
+
+---@param claims table<string, any> `app.jwt` needs `sub`
+---@param options lapps.app.SignOptions
+---@return string token
+function app.crypto.sign_jwt(claims, options) end
+
+---@class lapps.app.Base64Options
+---@field url? boolean with - and _, and no padding
+
+app.base64 = {}
+
+---@param bytes string
+---@param options? lapps.app.Base64Options
+---@return string
+function app.base64.encode(bytes, options) end
+
+---@param text string
+---@param options? lapps.app.Base64Options
+---@return string? bytes
+---@return string? reason
+function app.base64.decode(text, options) end
+
+app.hex = {}
+
+---@param bytes string
+---@return string
+function app.hex.encode(bytes) end
+
+---@param text string
+---@return string? bytes
+---@return string? reason
+function app.hex.decode(text) end
+
+--#endregion
+
 return app

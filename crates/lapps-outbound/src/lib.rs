@@ -9,6 +9,7 @@ mod gate;
 pub mod handle;
 pub mod jwt;
 pub mod local;
+pub mod password;
 mod poller;
 mod pool;
 pub mod postgres;

@@ -12,12 +12,12 @@ use std::sync::Arc;
 use lapps_doc::{Text, Value};
 use lapps_outbound::fetch::{Request, Stream};
 use lapps_outbound::handle::{CLOSED, Handle};
-use lapps_outbound::jwt::{Verdict, Verifier};
+use lapps_outbound::jwt::{Unsigned, Verdict, Verifier};
 use lapps_outbound::postgres::{self, Listener};
 use lapps_outbound::redis::{self, Command, Redis};
 use lapps_outbound::sql::{self, Database, Statement, Transaction};
 use lapps_outbound::tcp::{Amount, Socket};
-use lapps_outbound::sqlite;
+use lapps_outbound::{password, sqlite};
 use mlua::{Lua, Table};
 
 use super::host::{Host, WorkResult};
@@ -65,7 +65,8 @@ pub fn export<H: Host>(lua: &Lua, calls: &Table, host: &Rc<RefCell<H>>, tables: 
     export_sql(&exporter)?;
     export_listeners(&exporter)?;
     export_redis(&exporter)?;
-    export_jwt(&exporter)
+    export_jwt(&exporter)?;
+    export_passwords(&exporter)
 }
 
 fn export_fetch<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
@@ -174,6 +175,22 @@ fn export_jwt<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
             Verdict::NoKeys => Ok(Value::Bool(false)),
             Verdict::Refused(reason) => Err(reason.into()),
         }
+    })?;
+    // Gives the token, or for a private key a ticket.
+    exporter.add("sign_token", |host, _, [claims, options]| {
+        let token = Unsigned::new(claims, options)?;
+        match (options.get("secret"), options.get("key")) {
+            (Some(secret), None) => token.sign_with_secret(bytes(secret)),
+            (None, Some(key)) => Ok(start_here(host, token.sign_with_key(text(key)))),
+            _ => Err("give either `secret` or `key`".into()),
+        }
+    })
+}
+
+fn export_passwords<H: Host>(exporter: &Exporter<H>) -> mlua::Result<()> {
+    exporter.add("hash_password", |host, _, [given]| Ok(start_here(host, password::hash(text(given)))))?;
+    exporter.add("verify_password", |host, _, [given, hash]| {
+        Ok(start_here(host, password::verify(text(given), (*hash != Value::Null).then(|| text(hash)))))
     })
 }
 

@@ -5,6 +5,7 @@
 mod binder;
 mod bindings;
 mod clients;
+mod crypto;
 mod declaration;
 mod decode;
 mod description;
@@ -98,6 +99,8 @@ const PRELUDE: Files = lua_files![
     "app/listen",
     "app/redis",
     "app/jwt",
+    "app/crypto",
+    "app/password",
     "app/dispatch",
 ];
 
@@ -182,6 +185,7 @@ fn bind_calls<H: Host>(
     rpc::bind(&binder, memory_limit)?;
     encode::bind(&binder)?;
     clients::export(lua, &binder.calls, &context.host, tables)?;
+    crypto::export(lua, &binder.calls)?;
     request::export(lua, &binder.calls, tables)?;
     binder.calls.set("is_memory_hopeless", guard::hopelessness(lua)?)?;
     Ok(binder.calls)

@@ -1,10 +1,16 @@
-//! One published key (RFC 7517). Issuers stray from the standard in how they write one, which changes nothing about it.
+//! A shared secret, or one published key (RFC 7517). Issuers stray from the standard in how they write one, which
+//! changes nothing about it.
+
+use std::sync::Once;
 
 use aws_lc_rs::signature::{self, ParsedPublicKey};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use serde_json::Value;
+
+/// RFC 7518, section 3.2.
+const SECRET_BYTES_MIN: usize = 32;
 
 pub struct Key {
     pub id: Option<String>,
@@ -43,6 +49,23 @@ impl Key {
         }
         Ok(Self { id: text(entry, "kid").map(String::from), algorithms, key })
     }
+}
+
+pub fn secret_key(secret: &[u8]) -> Result<Key, String> {
+    // Whoever knows a public key could sign with it as a secret.
+    if secret.trim_ascii_start().starts_with(b"-----BEGIN") {
+        return Err("`secret` is a key in PEM form; for public keys, use `jwks`, and to sign, `key`".into());
+    }
+    let key = DecodingKey::from_secret(secret).or(Err("`secret` is empty"))?;
+    if secret.len() < SECRET_BYTES_MIN {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| {
+            tracing::warn!(
+                "the secret of app.jwt is under {SECRET_BYTES_MIN} bytes, so it may be guessed from a token"
+            );
+        });
+    }
+    Ok(Key { id: None, algorithms: AlgorithmFamily::Hmac.algorithms().to_vec(), key })
 }
 
 pub fn is_for_signatures(entry: &Value) -> bool {

@@ -1,22 +1,21 @@
-//! Verifies JSON Web Tokens (RFC 7519). It runs on the caller's thread; only fetching keys takes the side thread.
+//! Signs and verifies JSON Web Tokens (RFC 7519). Verifying runs on the caller's thread; only fetching keys takes the side thread.
 
 mod key;
 mod key_set;
+mod sign;
 mod token;
 
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
-use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
+use jsonwebtoken::{Algorithm, AlgorithmFamily};
 use lapps_doc::{Value, json};
 
-use self::key::{Key, algorithm_named};
+use self::key::{Key, algorithm_named, secret_key};
 pub use self::key_set::Fetch;
 use self::key_set::KeySet;
+pub use self::sign::Unsigned;
 use self::token::Token;
 use crate::values;
-
-/// RFC 7518, section 3.2.
-const SECRET_BYTES_MIN: usize = 32;
 
 /// The issuer's clock may be this far ahead, for `nbf`.
 const LEEWAY_SECONDS: u64 = 5;
@@ -128,23 +127,6 @@ const MALFORMED: &str = "it is malformed";
 fn names_any(claim: &serde_json::Value, names: &[String]) -> bool {
     let items = claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice);
     items.iter().any(|item| names.iter().any(|name| item == name))
-}
-
-fn secret_key(secret: &[u8]) -> Result<Key, String> {
-    // Whoever knows a public key could sign with it as a secret.
-    if secret.trim_ascii_start().starts_with(b"-----BEGIN") {
-        return Err("`secret` is a key in PEM form; for public keys, use `jwks`".into());
-    }
-    let key = DecodingKey::from_secret(secret).or(Err("`secret` is empty"))?;
-    if secret.len() < SECRET_BYTES_MIN {
-        static WARNING: Once = Once::new();
-        WARNING.call_once(|| {
-            tracing::warn!(
-                "the secret of app.jwt is under {SECRET_BYTES_MIN} bytes, so it may be guessed from a token"
-            );
-        });
-    }
-    Ok(Key { id: None, algorithms: AlgorithmFamily::Hmac.algorithms().to_vec(), key })
 }
 
 fn strings(options: &Value, name: &str) -> Option<Vec<String>> {

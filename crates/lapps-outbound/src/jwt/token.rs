@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::key::algorithm_named;
 
-const TOKEN_BYTES_MAX: usize = 64 << 10;
+pub const TOKEN_BYTES_MAX: usize = 64 << 10;
 
 pub struct Token<'a> {
     /// `None` if it is not known here.

@@ -8,7 +8,7 @@ end
 local definitions, reference = read("crates/lapps-lua/types/lapps.lua"), read("docs/reference.md")
 -- The reference leaves the details of some names to these pages.
 local manual = reference
-for _, page in ipairs({ "topics", "rooms", "clients", "connect", "postgres", "sqlite" }) do
+for _, page in ipairs({ "topics", "rooms", "clients", "connect", "crypto", "postgres", "sqlite" }) do
   manual = manual .. read("docs/" .. page .. ".md")
 end
 local problems = {}
@@ -123,6 +123,8 @@ local function check_data(address)
   check_options("SqliteOptions", function(options) app.sqlite(":memory:", options) end)
   check_options("ListenOptions", function(options) db:listen("name", print, options) end)
   check_options("TcpOptions", function(options) app.tcp(host, tonumber(port) or 0, options) end)
+  check_options("SignOptions", function(options) app.crypto.sign_jwt({}, options) end)
+  check_options("Base64Options", function(options) app.base64.encode("", options) end)
   note_object("tcp", "Tcp", assert(app.tcp(host, tonumber(port) or 0)))
   note("res:", getmetatable(assert(app.fetch("http://" .. address, { stream = true }))))
 end

@@ -172,6 +172,25 @@ local function clients(address)
   try("socket:close", socket.close, { socket, 1000, "reason" })
 end
 
+local function secrets()
+  local cheap_hash = "$2a$05$CCCCCCCCCCCCCCCCCCCCC.E5YPO9kmyuRGyh0XouQYb4YMJKvyOeW"
+  try("app.password.hash", app.password.hash, { "password" })
+  try("app.password.verify", app.password.verify, { "password", cheap_hash })
+  try("app.crypto.random", app.crypto.random, { 16 })
+  try("app.crypto.uuid", app.crypto.uuid, {})
+  try("app.crypto.hash", app.crypto.hash, { "sha256", "data" })
+  try("app.crypto.hmac", app.crypto.hmac, { "sha256", "key", "data" })
+  try("app.crypto.equal", app.crypto.equal, { "a", "b" })
+  try("app.crypto.sign_jwt", app.crypto.sign_jwt, {
+    { sub = "ann" }, { secret = ("s"):rep(32) },
+    options = "secret key algorithm key_id lifetime",
+  })
+  for _, way in ipairs({ "encode", "decode" }) do
+    try("app.base64." .. way, app.base64[way], { "abcd", {}, options = "url" })
+    try("app.hex." .. way, app.hex[way], { "abcd" })
+  end
+end
+
 local function data(address)
   local host, port = address:match("(.*):(%d+)")
   local db, postgres = app.sqlite(":memory:"), app.postgres(os.getenv("POSTGRES"))
@@ -213,6 +232,7 @@ app.post("/sweep", function(req)
   rooms()
   connections()
   clients(req.headers.host)
+  secrets()
   data(req.headers.host)
   return sweep.finish()
 end)

@@ -1,5 +1,6 @@
 //! HTTP, TCP, databases, tokens and passwords, against real servers.
 
+mod crypto;
 mod examples;
 mod fetch;
 mod jwt;
