@@ -547,11 +547,31 @@ function app.log.error(...) end
 ---@field timeout? number for the whole call; 30 by default
 ---@field max_body? integer of the response; 16 MiB by default
 ---@field follow_redirects? boolean true by default
+---@field stream? boolean gives the response at its head, to be read piece by piece
 
 ---@class lapps.app.Response
 ---@field status integer
 ---@field headers table<string, any> strings, by names in lower case; `set-cookie` is a list
----@field body string
+---@field body string unless it is streamed
+local res = {}
+
+---Waits for the next piece of a streamed body.
+---@return string? bytes nil at the end
+---@return string? reason if it has broken off
+function res:read() end
+
+---@class lapps.app.ServerEvent
+---@field data string
+---@field event string "message" by default
+---@field id? string
+
+---Iterates over the server-sent events of a streamed body. It raises if that breaks off.
+---@return fun(): lapps.app.ServerEvent?
+function res:events() end
+
+---Closes a streamed body.
+---@return boolean was_open
+function res:close() end
 
 ---Gives the response, whatever its status, or nil if no whole answer came.
 ---@param url string
@@ -587,11 +607,36 @@ function db:execute(sql, ...) end
 ---@return any ...
 function db:transaction(fn) end
 
+---Applies the folder's numbered .sql files, each once.
+---@param folder string relative to the application
+---@return string[] names of those that this call has applied
+function db:migrate(folder) end
+
+---@class lapps.app.ListenOptions
+---@field on_connect? fun() after each connection, as notifications may have been missed
+
+---For Postgres, inside a task. It returns at once, and listens until the task ends.
+---@param channel string
+---@param fn fun(payload: string)
+---@param options? lapps.app.ListenOptions
+function db:listen(channel, fn, options) end
+
 ---A pool that the whole process shares. It connects at its first use.
 ---@param url string? nil raises, so a variable may be given as it is
 ---@param options? lapps.app.PostgresOptions
 ---@return lapps.app.Database
 function app.postgres(url, options) end
+
+---@class lapps.app.SqliteOptions
+---@field timeout? number for one call; 30 by default
+---@field max_result? integer 64 MiB by default
+---@field max_rows? integer 100,000 by default
+
+---A database that the whole process shares. Its first use opens or creates the file.
+---@param path string relative to the application, or ":memory:"
+---@param options? lapps.app.SqliteOptions
+---@return lapps.app.Database
+function app.sqlite(path, options) end
 
 ---@class lapps.app.Redis
 local redis = {}
@@ -659,6 +704,122 @@ function socket:buffered() end
 ---@return lapps.app.Socket? socket
 ---@return string? reason
 function app.connect(url, options) end
+
+---@class lapps.app.TcpOptions
+---@field timeout? number to connect, and for each call; 30 by default
+---@field tls? boolean begins with TLS
+
+---@class lapps.app.Tcp
+local tcp = {}
+
+---Waits until the kernel has all of it.
+---@param data string
+---@return true? is_sent
+---@return string? reason
+function tcp:send(data) end
+
+---@param amount? integer|"line" without it, whatever has come
+---@return string? data
+---@return string? reason such as "timeout" or "closed"
+function tcp:receive(amount) end
+
+---Goes on with TLS. A failure closes the connection.
+---@return true? is_secure
+---@return string? reason
+function tcp:starttls() end
+
+---@return boolean was_open
+function tcp:close() end
+
+---@param host string
+---@param port integer
+---@param options? lapps.app.TcpOptions
+---@return lapps.app.Tcp? connection
+---@return string? reason
+function app.tcp(host, port, options) end
+
+--#endregion
+
+--#region Secrets
+
+app.password = {}
+
+---Waits for an Argon2id hash. It fails with 503 if the server is too busy.
+---@param password string
+---@return string
+function app.password.hash(password) end
+
+---Waits, and reads Argon2 and bcrypt. It fails with 503 if the server is too busy.
+---@param password string
+---@param hash string? nil gives false, after the usual time
+---@return boolean matches
+---@return string? reason if the hash cannot be used
+function app.password.verify(password, hash) end
+
+app.crypto = {}
+
+---@param n integer up to 1 MiB
+---@return string bytes that are fit for secrets
+function app.crypto.random(n) end
+
+---@return string uuid of version 4, as text
+function app.crypto.uuid() end
+
+---@param name "sha256"|"sha384"|"sha512"|"sha1"|string
+---@param data string
+---@return string bytes
+function app.crypto.hash(name, data) end
+
+---@param name "sha256"|"sha384"|"sha512"|"sha1"|string
+---@param key string
+---@param data string
+---@return string bytes
+function app.crypto.hmac(name, key, data) end
+
+---Compares in constant time.
+---@param a string
+---@param b string
+---@return boolean
+function app.crypto.equal(a, b) end
+
+---@class lapps.app.SignOptions
+---@field secret? string for HS256, HS384 and HS512
+---@field key? string or a private key in PEM form
+---@field algorithm? string by default the first that fits
+---@field key_id? string the `kid` of the header
+---@field lifetime? number sets `iat` and `exp`
+
+---@param claims table<string, any> `app.jwt` needs `sub`
+---@param options lapps.app.SignOptions
+---@return string token
+function app.crypto.sign_jwt(claims, options) end
+
+---@class lapps.app.Base64Options
+---@field url? boolean with - and _, and no padding
+
+app.base64 = {}
+
+---@param bytes string
+---@param options? lapps.app.Base64Options
+---@return string
+function app.base64.encode(bytes, options) end
+
+---@param text string
+---@param options? lapps.app.Base64Options
+---@return string? bytes
+---@return string? reason
+function app.base64.decode(text, options) end
+
+app.hex = {}
+
+---@param bytes string
+---@return string
+function app.hex.encode(bytes) end
+
+---@param text string
+---@return string? bytes
+---@return string? reason
+function app.hex.decode(text) end
 
 --#endregion
 

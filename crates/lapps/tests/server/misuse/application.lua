@@ -159,7 +159,7 @@ local function clients(address)
   try("app.jwt", app.jwt, { { secret = ("s"):rep(32) }, options = "secret jwks algorithms audience issuer" })
   try("app.fetch", app.fetch, {
     "http://" .. address .. "/none", {},
-    options = "method headers query body form timeout max_body follow_redirects",
+    options = "method headers query body form timeout max_body follow_redirects stream",
   })
   try("app.connect", app.connect, {
     "ws://" .. address .. "/echo", {},
@@ -172,6 +172,56 @@ local function clients(address)
   try("socket:close", socket.close, { socket, 1000, "reason" })
 end
 
+local function secrets()
+  local cheap_hash = "$2a$05$CCCCCCCCCCCCCCCCCCCCC.E5YPO9kmyuRGyh0XouQYb4YMJKvyOeW"
+  try("app.password.hash", app.password.hash, { "password" })
+  try("app.password.verify", app.password.verify, { "password", cheap_hash })
+  try("app.crypto.random", app.crypto.random, { 16 })
+  try("app.crypto.uuid", app.crypto.uuid, {})
+  try("app.crypto.hash", app.crypto.hash, { "sha256", "data" })
+  try("app.crypto.hmac", app.crypto.hmac, { "sha256", "key", "data" })
+  try("app.crypto.equal", app.crypto.equal, { "a", "b" })
+  try("app.crypto.sign_jwt", app.crypto.sign_jwt, {
+    { sub = "ann" }, { secret = ("s"):rep(32) },
+    options = "secret key algorithm key_id lifetime",
+  })
+  for _, way in ipairs({ "encode", "decode" }) do
+    try("app.base64." .. way, app.base64[way], { "abcd", {}, options = "url" })
+    try("app.hex." .. way, app.hex[way], { "abcd" })
+  end
+end
+
+local function data(address)
+  local host, port = address:match("(.*):(%d+)")
+  local db, postgres = app.sqlite(":memory:"), app.postgres(os.getenv("POSTGRES"))
+  local res = assert(app.fetch("http://" .. address .. "/none", { stream = true }))
+  local tcp = assert(app.tcp(host, tonumber(port) or 0, { timeout = 0.5 }))
+  sweep.add(db, res, tcp)
+  try("app.sqlite", app.sqlite, { ":memory:", {}, options = "timeout max_rows max_result" })
+  try("db:query", db.query, { db, "select $1, $1::json, $1::bytea", "value" })
+  try("db:transaction", db.transaction, { db, nothing })
+  try("db:migrate", db.migrate, { db, "public" })
+  local function listen(...)
+    local _, problem = pcall(postgres.listen, ...)
+    return tostring(problem):find("inside app.task") or error(problem, 0)
+  end
+  try("db:listen", listen, { postgres, "channel", nothing, {}, options = "on_connect" })
+  try("res:read", res.read, { res })
+  try("res:events", res.events, { res, after = function(next_event) next_event() end })
+  try("res:close", res.close, { res })
+  try("app.tcp", app.tcp, {
+    host, tonumber(port), {},
+    options = "timeout tls",
+    -- Another string or number would name somebody else's socket.
+    spare = function(position, value) return position < 3 and type(value) == type(position == 1 and host or 0) end,
+    after = function(made) return made and made:close() end,
+  })
+  try("tcp:send", tcp.send, { tcp, "data" })
+  try("tcp:receive", tcp.receive, { tcp, 0 })
+  try("tcp:starttls", tcp.starttls, { tcp })
+  try("tcp:close", tcp.close, { tcp })
+end
+
 app.post("/sweep", function(req)
   sweep.directly = app.spawn
   sweep.add(req, kept_view, app.null, app.shared, conns["ws closed"], conns["rpc closed"])
@@ -182,6 +232,8 @@ app.post("/sweep", function(req)
   rooms()
   connections()
   clients(req.headers.host)
+  secrets()
+  data(req.headers.host)
   return sweep.finish()
 end)
 
