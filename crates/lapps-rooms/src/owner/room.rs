@@ -272,7 +272,9 @@ impl Room {
         if kind.durability != Durability::None && !std::mem::replace(&mut self.outlet.is_durable, true) {
             let changes = self.outlet.commits.changes();
             (changes.state, changes.alarms) = (Some(image.state.clone()), Some(image.alarms.clone()));
-            changes.due_ms = Some(self.wake_ms);
+            // Only Lua knows when the alarms are due, and a crash may come before it has said so.
+            let soonest = (!image.alarms.is_empty()).then(|| context.outbox.node.wall_ms());
+            changes.due_ms = Some(self.wake_ms.or(soonest));
         }
         self.outlet.is_strict = kind.durability == Durability::Strict;
         (self.kind, self.phase) = (kind, Phase::Awake(context.version));
