@@ -13,4 +13,4 @@ pub use operation::*;
 #[cfg(test)]
 pub(crate) use sqlite::Database;
 pub(crate) use threads::LocalStore;
-pub use threads::{DATABASE_FILE, FolderError};
+pub use threads::{DATABASE_FILE, FolderError, is_data_file};

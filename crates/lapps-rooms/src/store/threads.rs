@@ -119,6 +119,12 @@ impl Store for LocalStore {
     }
 }
 
+/// Whether this is the database of some data folder, or one of its journals.
+pub fn is_data_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DATABASE_FILE.as_bytes()))
+        && path.with_file_name(LOCK_FILE).exists()
+}
+
 /// Makes the folder if need be, for the server's user alone.
 pub fn lock(folder: &Path) -> Result<File, FolderError> {
     let unusable = |error| FolderError::Unusable(folder.into(), error);

@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use aws_lc_rs::digest::{SHA256, digest};
 use lapps_lua::Detour;
 use lapps_proto::http::{Fields, Validators};
+use lapps_rooms::store::is_data_file;
 use tracing::error;
 
 /// A larger file is streamed.
@@ -93,7 +94,7 @@ impl Lookup {
     fn open(&self, root: &Path, path: &Path) -> io::Result<Found> {
         // The root may itself be a link that is switched to a new release.
         let real = path.canonicalize()?;
-        if !real.strip_prefix(root.canonicalize()?).is_ok_and(may_be_linked_to) {
+        if !real.strip_prefix(root.canonicalize()?).is_ok_and(may_be_linked_to) || is_data_file(&real) {
             return Ok(Found::Nothing);
         }
         // Opening a pipe would otherwise wait for its writer.

@@ -50,8 +50,9 @@ fn an_installation_keeps_each_applications_rooms_through_a_deployment(io: Io) {
 }
 
 fn data_is_neither_watched_nor_served(io: Io) {
-    let code = format!("app.static('/', 'public') {APP}");
+    let code = format!("app.static('/', 'public') app.static('/inner', 'public/.lapps') {APP}");
     let home = Installation::empty(io).application(&code).file("site/public/open.txt", "open");
+    let home = home.file("site/public/.lapps/.gitignore", "*");
     let server = home.start_with(|it| it.args(["--watch", "--data=site/public/.lapps/data"]));
     assert_eq!(Rpc::to(&server, "ann").add("strict", "a", "secret"), Ok(1));
     std::os::unix::fs::symlink(".lapps/data", server.home.path("site/public/link")).unwrap();
@@ -59,8 +60,10 @@ fn data_is_neither_watched_nor_served(io: Io) {
         server.dial().write(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n")).response().status
     };
     assert_eq!(status("/open.txt"), 200);
-    for folder in ["/.lapps/data", "/%2Elapps/data", "/link"] {
-        assert_eq!(status(&format!("{folder}/rooms.sqlite")), 404, "{folder}");
+    for folder in ["/.lapps/data", "/%2Elapps/data", "/link", "/inner/data"] {
+        for file in ["rooms.sqlite", "rooms.sqlite-wal"] {
+            assert_eq!(status(&format!("{folder}/{file}")), 404, "{folder}/{file}");
+        }
     }
 
     // A reload for the commit would have come no later than this one.
