@@ -24,11 +24,14 @@ local app = {}
 ---@field path string decoded, without the query
 ---@field params table<string, string> the values of `:name` and `*name`
 ---@field query table<string, any> strings; a name that ends in `[]` has a list of them
+---@field query_string string as it was sent
 ---@field headers table<string, string> by names in lower case
 ---@field cookies table<string, string>
 ---@field body string
 ---@field ip string
 ---@field user lapps.app.User what the route's `auth` has returned
+---@field id string the log repeats it if the handler fails
+---@field state table the application's own
 local req = {}
 
 ---Fails with 400 if the body is not JSON.
@@ -39,6 +42,31 @@ function req:json() end
 ---@return table<string, any>
 function req:form() end
 
+---@param name string
+---@return string[] values those in the query, and then in a URL-encoded body
+function req:values(name) end
+
+---@return string? piece the next of the body, or nil at its end
+function req:read() end
+
+---@class lapps.app.Part
+---@field name string
+---@field filename? string the client's own text, which must not become a path
+---@field type? string
+local part = {}
+
+---@return string? piece the next of the part, or nil at its end; a part of up to 64 KiB comes whole
+function part:read() end
+
+---The file appears only once it is whole.
+---@param path string relative to the application
+---@return integer bytes
+function part:save(path) end
+
+---Reads a body in multipart/form-data.
+---@return fun(): lapps.app.Part?
+function req:parts() end
+
 ---Returns the body, the status and the headers. The body is a string, a table for JSON, nil for 404, or a stream.
 ---@alias lapps.app.Handler fun(req: lapps.app.Request): body: lapps.app.Body, status: any, headers: table?
 
@@ -46,10 +74,16 @@ function req:form() end
 ---@alias lapps.app.Stream fun(write: fun(data: string): boolean): any
 ---@alias lapps.app.Body string|table|lightuserdata|lapps.app.Stream|nil
 
+---The requests that each client address may make in so many seconds, as in `{ 5, 60 }`.
+---@alias lapps.app.Limit [integer, number]|{ count: integer, seconds: number }
+
 ---@class lapps.app.HttpOptions
 ---@field auth? lapps.app.Auth sets `req.user`
 ---@field origins? string|string[] for CORS: exact origins, or "*"
----@field max_body? integer 16 MiB by default
+---@field max_body? integer 16 MiB by default, or 1 GiB with `stream`
+---@field stream? boolean the handler starts at the head, and takes the body by `req:read` or `req:parts`
+---@field limit? lapps.app.Limit
+---@field compress? boolean gzip for text
 ---@field inflate? boolean with `false` the body is as it was sent, whatever its Content-Encoding
 
 ---Answers GET and HEAD. The path takes `:name` and a final `*name`.
@@ -90,6 +124,8 @@ function app.any(path, handler) end
 
 ---@class lapps.app.StaticOptions
 ---@field cache_control? string "no-cache" by default
+---@field compress? boolean true by default
+---@field types? table<string, string> content types by extension
 ---@field origins? string|string[] for CORS: exact origins, or "*"
 
 ---Serves the files of a folder, but no dotfile.
@@ -102,7 +138,60 @@ function app.static(prefix, dir, options) end
 ---@param status integer 400 to 599
 ---@param message? string the status's phrase by default
 ---@param data? any
-function app.fail(status, message, data) end
+---@param headers? table for a response in HTTP
+function app.fail(status, message, data, headers) end
+
+---@alias lapps.app.Next fun(req: lapps.app.Request): body: lapps.app.Body, status: integer, headers: table
+---@alias lapps.app.Middleware fun(req: lapps.app.Request, next: lapps.app.Next): lapps.app.Body, any, table?
+
+---Runs a function around every request under the prefix, before `auth`.
+---@param prefix string
+---@param fn lapps.app.Middleware
+---@overload fun(fn: lapps.app.Middleware)
+function app.use(prefix, fn) end
+
+---Adds headers to every response.
+---@param headers table
+function app.headers(headers) end
+
+---@alias lapps.app.Error { code: integer, message: string, data: any }
+
+---Gives the response for each status from 400 on that has no body from a handler.
+---@param fn fun(req: lapps.app.Request, error: lapps.app.Error): lapps.app.Body, any, table?
+function app.on_error(fn) end
+
+---@class lapps.app.FileOptions
+---@field root? string a folder that the path is relative to, and cannot leave
+---@field download? string the name under which a browser saves it
+---@field type? string by default it follows the extension
+
+---A body that is sent as a static file is.
+---@param path string relative to the application
+---@param options? lapps.app.FileOptions
+---@return table body
+function app.file(path, options) end
+
+---@class lapps.app.CookieOptions
+---@field max_age? number
+---@field expires? number as `app.now` counts
+---@field path? string "/" by default
+---@field domain? string
+---@field secure? boolean
+---@field http_only? boolean true by default
+---@field same_site? "Strict"|"Lax"|"None" "Lax" by default
+
+---@param name string
+---@param value string? nil deletes the cookie
+---@param options? lapps.app.CookieOptions
+---@return string value for a Set-Cookie header
+function app.cookie(name, value, options) end
+
+app.html = {}
+
+---For text between tags, or inside a quoted attribute.
+---@param text string|number
+---@return string
+function app.html.escape(text) end
 
 --#endregion
 --#region WebSocket and RPC
@@ -184,16 +273,19 @@ function app.user(id) end
 
 ---@alias lapps.app.OnMessage fun(conn: lapps.app.Conn, data: string|any, kind: lapps.app.Kind): any, any
 
----@class lapps.app.SocketOptions
+---@class lapps.app.SseOptions
 ---@field auth? lapps.app.Auth runs before the upgrade, and sets `conn.user`
 ---@field addressable? boolean `app.user` reaches its connections
 ---@field open? fun(conn: lapps.app.Conn): any, any
 ---@field close? fun(conn: lapps.app.Conn, code: integer, reason: string): any, any
 ---@field origins? string|string[] exact origins, or "*"; by default a browser's Origin must match Host
+---@field limit? lapps.app.Limit
+---@field max_buffered? integer 64 MiB by default
+
+---@class lapps.app.SocketOptions: lapps.app.SseOptions
 ---@field protocols? string[] subprotocols, the most wanted first
 ---@field compress? boolean permessage-deflate; it leaks a secret that shares a message with a stranger's text
 ---@field max_message? integer 16 MiB by default
----@field max_buffered? integer 64 MiB by default
 ---@field rate? number messages a second
 ---@field idle_timeout? number 120 by default; 0 is never
 
@@ -213,6 +305,11 @@ function app.ws(path, options) end
 ---@param path string
 ---@param options lapps.app.RpcOptions
 function app.rpc(path, options) end
+
+---Serves server-sent events. A subscription inside `open` resumes from the client's last event by itself.
+---@param path string
+---@param options lapps.app.SseOptions
+function app.sse(path, options) end
 
 --#endregion
 --#region Topics

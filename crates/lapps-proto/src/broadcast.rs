@@ -25,6 +25,11 @@ impl Broadcast {
         Self { kind, header_bytes: (frame.len() - payload.len()) as u8, frame, compressed: OnceLock::new() }
     }
 
+    /// For connections that have no frames, and no compression.
+    pub fn unframed(bytes: Vec<u8>) -> Self {
+        Self { kind: Kind::Text, header_bytes: 0, frame: bytes, compressed: OnceLock::new() }
+    }
+
     pub fn kind(&self) -> Kind {
         self.kind
     }

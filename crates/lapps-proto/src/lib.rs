@@ -6,6 +6,7 @@ mod broadcast;
 pub mod close;
 mod decoder;
 pub mod deflate;
+pub mod event_stream;
 pub mod frame;
 pub mod handshake;
 pub mod http;

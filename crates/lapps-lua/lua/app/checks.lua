@@ -32,6 +32,8 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 ---@field routes lapps.Routes
 ---@field request lapps.Requests
 ---@field response lapps.Responses
+---@field files lapps.Files
+---@field middleware lapps.Middleware
 ---@field conn lapps.Conns
 ---@field connect lapps.Connect
 ---@field plain lapps.Plain

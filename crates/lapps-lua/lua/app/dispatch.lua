@@ -9,6 +9,7 @@ local TEXT, BINARY, CALL, REQUEST = Kind.Text, Kind.Binary, Kind.Call, Kind.Requ
 local receive, call, serve = prelude.messages.receive, prelude.rpc.call, prelude.response.serve
 local RARER = {
   [Kind.RequestHead] = prelude.response.serve_head,
+  [Kind.Visit] = prelude.middleware.visit,
   [Kind.Body] = prelude.uploads.deliver,
   [Kind.Upgrade] = sockets.upgrade,
   [Kind.Open] = sockets.open,

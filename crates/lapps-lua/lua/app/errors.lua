@@ -26,16 +26,24 @@ local errors = {}
 -- Ends a handler whose client has gone. It is nobody's fault, and is not logged.
 errors.GONE = setmetatable({}, { __tostring = function() return "the client has gone" end })
 
+---Those that `app.fail` was given. They are no part of the error that the client reads.
+errors.headers = setmetatable({}, { __mode = "k" }) ---@type table<lapps.Refusal, table>
+
 ---@param status any
 ---@param message any
 ---@param data any
-function app.fail(status, message, data)
+---@param headers any
+function app.fail(status, message, data, headers)
   checks.argument("app.fail: the status", status, STATUS)
   if message ~= nil then
     checks.argument("app.fail: the message", message, checks.string)
   end
   local refusal = { code = status, message = message or calls.reason_phrase(status), data = data }
   checks.insist("app.fail", calls.encode_json(refusal))
+  if headers ~= nil then
+    local fault = prelude.response.check_headers(headers)
+    errors.headers[refusal] = checks.insist("app.fail", not fault and headers or nil, fault)
+  end
   error(setmetatable(refusal, Refusal))
 end
 
@@ -43,8 +51,11 @@ end
 ---@param code integer
 ---@param message string
 ---@param data any
-function errors.refuse(code, message, data)
-  error(setmetatable({ code = code, message = message, data = data }, Refusal))
+---@param headers table?
+function errors.refuse(code, message, data, headers)
+  local refusal = setmetatable({ code = code, message = message, data = data }, Refusal)
+  errors.headers[refusal] = headers
+  error(refusal)
 end
 
 ---@param problem any

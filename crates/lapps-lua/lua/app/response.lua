@@ -4,16 +4,20 @@ local native, calls, checks, errors = prelude.native, prelude.calls, prelude.che
 local jobs, request, routes, null = prelude.jobs, prelude.request, prelude.routes.all, prelude.codecs.null
 local host, event, add_field, respond, write = native.host, native.event, native.add_field, native.respond, native.write
 local error, next, tostring, type, xpcall, catch = error, next, tostring, type, xpcall, errors.catch
-local format, rawget, uploads = string.format, rawget, prelude.uploads
+local format, getmetatable, rawget = string.format, getmetatable, rawget
+local uploads, Opaque = prelude.uploads, prelude.files.Opaque
 
 local Form, Flow = prelude.codes.BodyForm, prelude.codes.Flow
 local NONE, TEXT, JSON, STREAM, OPEN, FULL = Form.None, Form.Text, Form.Json, Form.Stream, Flow.Open, Flow.Full
+
+local BODY_TYPES = { string = true, table = true, ["function"] = true, ["nil"] = true }
 
 -- A stream's function that goes on writing this often to a client that has gone is ended.
 local FUTILE_WRITES_MAX = 16
 
 ---@class lapps.Responses
-local response = {}
+---@field has_layers boolean whether the application has middleware or `app.on_error`
+local response = { has_layers = false }
 
 -- The jobs that wait for room, by handle.
 local writers = {} ---@type table<integer, lapps.Job[]>
@@ -62,6 +66,23 @@ local function add_headers(headers)
   end
 end
 
+response.add_headers = add_headers
+
+---@param headers any
+---@return string? fault
+function response.check_headers(headers)
+  local fault = add_headers(headers)
+  add_field(host, "", 0, "", 0)
+  return fault
+end
+
+---@param activity string
+---@param handle integer the request's
+---@param problem any
+function response.report(activity, handle, problem)
+  errors.report("the request " .. calls.request_id(handle) .. ", in " .. activity, problem)
+end
+
 ---@param job lapps.Job
 ---@param handle integer
 local function await_room(job, handle)
@@ -96,7 +117,7 @@ local function stream(route, handle, produce)
   local problem = errors.problem_of(produce, ok, result, reason)
   calls.end_stream(handle, not problem)
   if problem and problem ~= errors.GONE then
-    errors.report("the stream of " .. route.title, problem)
+    response.report("the stream of " .. route.title, handle, problem)
   end
   -- Others may have been given `write`.
   local waiting = writers[handle] or {}
@@ -106,27 +127,36 @@ local function stream(route, handle, produce)
   end
 end
 
----@param route lapps.Route
----@param handle integer
 ---@param body any
 ---@param status any
 ---@param headers any
 ---@return string? fault
+local function check(body, status, headers)
+  if status ~= nil and (type(status) ~= "number" or not (status >= 200 and status <= 599) or status % 1 ~= 0) then
+    return "the status must be a whole number from 200 to 599, not " .. checks.show(status)
+  elseif not BODY_TYPES[type(body)] and body ~= null then
+    return "a handler returns a string, a table, a function or nil, not " .. checks.show(body)
+  elseif headers ~= nil and type(headers) ~= "table" then
+    return "the headers must be a table, not " .. checks.show(headers)
+  end
+end
+
+response.check = check
+
+---For a response that has passed `check`.
+---@param route lapps.Route
+---@param handle integer
+---@param body any
+---@param status integer?
+---@param headers table?
+---@return string? fault
 local function send(route, handle, body, status, headers)
   local form, bytes = TEXT, body
-  if status == nil then
-    status = body == nil and 404 or 200
-  elseif type(status) ~= "number" or not (status >= 200 and status <= 599) or status % 1 ~= 0 then
-    return "the status must be a whole number from 200 to 599, not " .. checks.show(status)
-  end
-  if type(body) ~= "string" then
-    if type(body) == "table" or body == null then
-      form = JSON
-    elseif body == nil or type(body) == "function" then
-      form, bytes = body and STREAM or NONE, ""
-    else
-      return "a handler returns a string, a table, a function or nil, not " .. checks.show(body)
-    end
+  status = status or body == nil and 404 or 200
+  if type(body) == "table" or body == null then
+    form, bytes = getmetatable(body) == Opaque and Form.File or JSON, ""
+  elseif type(body) ~= "string" then
+    form, bytes = body and STREAM or NONE, ""
   end
   local fault = headers ~= nil and add_headers(headers)
   if fault then
@@ -139,18 +169,25 @@ local function send(route, handle, body, status, headers)
   end
 end
 
+response.send = send
+
 ---@param activity string
 ---@param handle integer
 ---@param problem any or nil, for a plain 401
-function response.refuse(activity, handle, problem)
+---@param challenge string? for that
+function response.refuse(activity, handle, problem, challenge)
   local json = errors.is_refusal(problem) and calls.encode_json({ error = problem })
+  local headers = json and errors.headers[problem] or challenge and { ["WWW-Authenticate"] = challenge }
+  if headers then
+    add_headers(headers)
+  end
   if json then
     respond(host, handle, problem.code, JSON, json, #json)
   else
     respond(host, handle, problem and 500 or 401, NONE, "", 0)
   end
   if problem and not json and problem ~= errors.GONE then
-    errors.report(activity, problem)
+    response.report(activity, handle, problem)
   end
 end
 
@@ -166,9 +203,9 @@ end
 ---@param req table
 ---@return boolean is_admitted
 local function authenticate(route, handle, req)
-  local user, problem = request.authenticate(route.auth, req)
+  local user, problem, challenge = request.authenticate(route.auth, req)
   if not user then
-    response.refuse("`auth` of " .. route.title, handle, problem)
+    response.refuse("`auth` of " .. route.title, handle, problem, challenge)
   end
   req.user = user
   return user ~= nil
@@ -184,8 +221,10 @@ local function run_handler(route, handle, req)
     response.refuse(route.title, handle, body)
   elseif body == nil and status ~= nil and type(status) ~= "number" then
     response.refuse(route.title, handle, errors.catch_returned(handler, status))
+  elseif type(body) == "table" and getmetatable(body) == Opaque then
+    prelude.middleware.send_file(route, req, body, status, headers)
   else
-    local fault = send(route, handle, body, status, headers)
+    local fault = check(body, status, headers) or send(route, handle, body, status, headers)
     if fault then
       response.refuse(route.title, handle, errors.blame(handler, fault))
     end
@@ -195,16 +234,23 @@ end
 function response.serve()
   local route, handle = routes[event.route], event.handle
   local req = request.take(route)
-  if not route.auth or authenticate(route, handle, req) then
+  if response.has_layers then
+    prelude.middleware.serve(route, req)
+  elseif not route.auth or authenticate(route, handle, req) then
     run_handler(route, handle, req)
   end
 end
 
----For a request whose body is read only once `auth` has admitted it, or has asked for it.
+---For a request whose body is read only once `auth` has admitted it, or once somebody asks for it.
 function response.serve_head()
   local route, handle = routes[event.route], event.handle
   local req, upload = request.take_head(route)
-  if not authenticate(route, handle, req) then
+  if response.has_layers then
+    return prelude.middleware.serve(route, req)
+  elseif route.auth and not authenticate(route, handle, req) then
+    return uploads.abandon(upload)
+  elseif route.stream then
+    run_handler(route, handle, req)
     return uploads.abandon(upload)
   end
   local ok, body = xpcall(uploads.read, catch, upload)

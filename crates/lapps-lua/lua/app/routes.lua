@@ -21,27 +21,64 @@ local METHODS = checks.rule("a table of functions, by names with no dot or leadi
   return true
 end)
 
-local HTTP_OPTIONS = { auth = checks.callback, origins = ORIGINS, max_body = checks.bytes, inflate = checks.boolean }
-local STATIC_OPTIONS = { origins = ORIGINS, cache_control = checks.string }
+local LIMIT = checks.rule("a count and a number of seconds, as in { 5, 60 }", function(value)
+  if type(value) ~= "table" then
+    return false
+  end
+  local count, seconds = value.count or value[1], value.seconds or value[2]
+  return checks.bytes.holds(count) and count > 0 and checks.positive.holds(seconds) and seconds < 2 ^ 32
+end)
+
+local TYPES = checks.rule("a table of content types by extension", function(value)
+  if type(value) ~= "table" then
+    return false
+  end
+  for extension, name in pairs(value) do
+    if type(extension) ~= "string" or type(name) ~= "string" or find(name, "%c") then
+      return false
+    end
+  end
+  return true
+end)
+
+local HTTP_OPTIONS = {
+  auth = checks.callback,
+  origins = ORIGINS,
+  max_body = checks.bytes,
+  inflate = checks.boolean,
+  stream = checks.boolean,
+  compress = checks.boolean,
+  limit = LIMIT,
+}
+
+local STATIC_OPTIONS = { origins = ORIGINS, cache_control = checks.string, compress = checks.boolean, types = TYPES }
+
+local SSE_OPTIONS = {
+  auth = checks.callback,
+  addressable = checks.boolean,
+  open = checks.callback,
+  close = checks.callback,
+  origins = ORIGINS,
+  limit = LIMIT,
+  max_buffered = checks.bytes,
+}
 
 ---@param key string
 ---@param rule lapps.Rule
 ---@return table<string, lapps.Rule>
 local function socket_options(key, rule)
-  return {
+  local options = {
     [key] = rule,
-    auth = checks.callback,
-    addressable = checks.boolean,
-    open = checks.callback,
-    close = checks.callback,
-    origins = ORIGINS,
     protocols = checks.strings,
     compress = checks.boolean,
     max_message = checks.bytes,
-    max_buffered = checks.bytes,
     rate = checks.positive,
     idle_timeout = checks.seconds,
   }
+  for name, shared in pairs(SSE_OPTIONS) do
+    options[name] = shared
+  end
+  return options
 end
 
 local WS_OPTIONS, RPC_OPTIONS = socket_options("message", checks.callback), socket_options("methods", METHODS)
@@ -51,7 +88,7 @@ end)
 
 ---The script's options, and more.
 ---@class lapps.Route
----@field target "handler"|"files"|"ws"|"rpc"
+---@field target "handler"|"files"|"ws"|"rpc"|"sse"
 ---@field path string
 ---@field method string?
 ---@field origins (string|string[])?
@@ -60,6 +97,7 @@ end)
 ---@field take_params fun(): table<string, string> those of the last event
 ---@field limit integer the bytes of one body or message
 ---@field inflate boolean?
+---@field stream boolean?
 ---@field handler function
 ---@field auth function?
 ---@field addressable boolean?
@@ -113,6 +151,9 @@ local function declare(name, path, target, route)
   routes.has_addressable = routes.has_addressable or route.addressable == true
   route.target, route.path, route.title = target, path, format("%s(%q)", name, path)
   route.origins = type(route.origins) == "string" and { route.origins } or route.origins
+  if route.limit then
+    route.limit_count, route.limit_seconds = route.limit.count or route.limit[1], route.limit.seconds or route.limit[2]
+  end
   local number, names, limit = calls.declare(route)
   checks.insist(name, number, names)
   route.take_params, route.limit, routes.all[number] = params_taker(names), limit, route
@@ -168,6 +209,18 @@ function app.rpc(path, options, surplus)
   end
   route.methods = methods
   declare("app.rpc", path, "rpc", route)
+end
+
+local function ignore() end
+
+---@param path any
+---@param options any
+---@param surplus any
+function app.sse(path, options, surplus)
+  check_call("app.sse", "(path, options), with the handlers among the options", path, surplus)
+  local route = checks.options("app.sse", options, SSE_OPTIONS)
+  route.message, route.receive = ignore, "string"
+  declare("app.sse", path, "sse", route)
 end
 
 return routes

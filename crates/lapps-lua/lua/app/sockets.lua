@@ -17,6 +17,9 @@ local LASTING = { id = true, ip = true, params = true, protocol = true, state = 
 ---@class lapps.Sockets
 local sockets = {}
 
+---The `Last-Event-ID` of each event stream, until its `open` has returned.
+sockets.last_ids = setmetatable({}, { __mode = "k" }) ---@type table<table, string>
+
 ---@class lapps.Expiry: lapps.Deadline
 ---@field conn table
 
@@ -73,10 +76,18 @@ function sockets.upgrade()
   local route, handle, slot = routes[event.route], event.handle, event.slot
   local req = request.take(route)
   req._is_upgrade = true
-  local user, problem = request.authenticate(route.auth, req)
-  if not user then
-    return prelude.response.refuse("`auth` of " .. route.title, handle, problem)
+  if prelude.response.has_layers then
+    if not prelude.middleware.admit(route, req) then
+      return
+    end
+  elseif route.auth then
+    local user, problem, challenge = request.authenticate(route.auth, req)
+    if not user then
+      return prelude.response.refuse("`auth` of " .. route.title, handle, problem, challenge)
+    end
+    req.user = user
   end
+  local user = req.user
   local socket
   if route.addressable then
     socket = prelude.users.accept(handle, user.id)
@@ -86,6 +97,7 @@ function sockets.upgrade()
   if socket then
     local conn = conns.make(slot, socket)
     conn.user = user
+    sockets.last_ids[conn] = route.target == "sse" and req.headers["last-event-id"] or nil
     sockets.watch_expiry(conn)
   end
 end
@@ -95,6 +107,7 @@ function sockets.open()
   if route.open then
     local conn = conns.current()
     sockets.conclude(conn, route, "open", xpcall(route.open, catch, conn))
+    sockets.last_ids[conn] = nil
   end
 end
 

@@ -127,7 +127,13 @@ end
 function conns.methods:subscribe(topic, options)
   conns.handle_of(self, "subscribe")
   checks.argument("conn:subscribe: the topic", topic, checks.string)
-  local position, reason, fault = topics.subscribe(self, topic, topics.recall_in("conn:subscribe", options))
+  local recall = topics.recall_in("conn:subscribe", options)
+  local last_id = type(recall) ~= "string" and prelude.sockets.last_ids[self]
+  local position, reason, fault = topics.subscribe(self, topic, last_id or recall)
+  if last_id and fault == Fault.Gap then
+    calls.send_gap(self[1], topic)
+    position, reason, fault = topics.subscribe(self, topic, recall)
+  end
   if fault == Fault.Gap or fault == Fault.Closed then
     return false, fault == Fault.Gap and "gap" or "closed"
   end

@@ -1,7 +1,7 @@
 //! The host's other calls, as Lua functions. The prelude has checked the types of their arguments.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use lapps_hub::{StoreError, Stored};
 use lapps_proto::{Kind, http};
@@ -11,13 +11,15 @@ use super::binder::{Binder, close_code, push_answer};
 use super::declaration::{Declaration, Declared};
 use super::description::Description;
 use super::dial::Given;
-use super::host::{Host, Level, Reason, UpstreamEvent};
+use super::encode::handle_of;
+use super::host::{FileWish, Host, Level, Reason, UpstreamEvent};
 use crate::Failure;
 
 pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
     bind_runtime(binder)?;
     bind_loader(binder)?;
     bind_connections(binder)?;
+    bind_requests(binder)?;
     bind_descriptions(binder)?;
     bind_store(binder)?;
     bind_upstreams(binder)
@@ -81,6 +83,37 @@ fn bind_connections<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
     binder.add("receive_body", |host, handle| host.receive_body(handle))?;
     binder.add("socket_count", |host, ()| host.socket_count())?;
     binder.add("keep_packed", |host, (handle, bytes): (u64, BString)| host.keep_packed(handle, &bytes))
+}
+
+fn bind_requests<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
+    binder.add("declare_middleware", |host, prefix: BString| {
+        host.declare_middleware(&prefix.to_string()).map(|()| true)
+    })?;
+    binder.add("declare_on_error", |host, ()| host.declare_on_error())?;
+    // These two use up the fields that have been added.
+    binder.add_direct("declare_fields", |_, context| {
+        context.host.borrow_mut().declare_fields(&context.fields.take());
+        Ok(0)
+    })?;
+    binder.add_direct("keep_fields", |call, context| {
+        context.host.borrow_mut().keep_fields(handle_of(call), &context.fields.take());
+        Ok(0)
+    })?;
+    binder.add("middleware", |host, ()| host.middleware().to_vec())?;
+    binder.add("request_id", |host, handle| host.request_id(handle))?;
+    type Wish = (u64, Option<BString>, BString, Option<PathBuf>, Option<BString>, Option<String>);
+    binder.add("find_file", |host, (handle, head, path, root, content_type, disposition): Wish| {
+        let content_type = content_type.map(|it| it.to_string());
+        host.find_file(
+            handle,
+            head.map(Vec::from),
+            FileWish { path: path.into(), root, content_type, disposition },
+        )
+    })?;
+    binder.add("send_gap", |host, (handle, topic): (u64, BString)| host.send_gap(handle, &topic))?;
+    binder.add("http_date", |_, seconds: f64| {
+        httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_secs(seconds as u64))
+    })
 }
 
 fn bind_store<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {

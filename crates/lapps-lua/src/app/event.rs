@@ -11,7 +11,7 @@ pub struct Event {
     pub slot: u32,
     /// Or the ticket of an [`EventKind::Answer`].
     pub route: u32,
-    /// For [`EventKind::Close`], [`EventKind::Body`] and [`EventKind::Room`].
+    /// For the kinds that say so.
     pub code: u16,
 }
 
@@ -26,12 +26,16 @@ codes! {
         Request,
         /// A request whose body has yet to be asked for.
         RequestHead,
-        /// The code is 200 if the body is whole, the status to answer with if it is not, or 0 if the client has gone.
+        /// A request that the host has an answer to, for middleware or `app.on_error`. The code is its status, and the
+        /// body the lines of its headers. The route is 1 for a file.
+        Visit,
+        /// The code is 200 at the end of the body, 206 for a piece before that, the status to answer with if it is
+        /// refused, or 0 if the client has gone.
         Body,
-        /// A request for a WebSocket route that has `auth`.
+        /// A request for a WebSocket route or an event stream that Lua must admit.
         Upgrade,
         Open,
-        /// The payload is the reason.
+        /// With a code. The payload is the reason.
         Close,
         /// A stream that was full has room, or has lost its reader.
         Writable,

@@ -3,7 +3,7 @@
 //! No method may call into Lua, and any may be called between two others, by a finalizer. A handle names a socket or
 //! a request of this worker, and is never 0. It may be stale.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -95,6 +95,13 @@ pub trait Runtime {
 pub trait Loader {
     fn declare(&mut self, declaration: Declaration) -> Result<Declared, String>;
 
+    fn declare_middleware(&mut self, prefix: &str) -> Result<(), String>;
+
+    fn declare_on_error(&mut self);
+
+    /// For every response. They replace earlier ones of their names.
+    fn declare_fields(&mut self, fields: &Fields);
+
     /// The code depends on this file, which is about to be read.
     fn note_file(&mut self, file: &Path);
 
@@ -114,7 +121,20 @@ pub trait Responder {
     /// During the request's event.
     fn request(&self, handle: u64) -> RequestParts<'_>;
 
-    /// After a `RequestHead` event. Returns whether a `Body` event follows.
+    /// During the request's event: the numbers of the middleware that it is under.
+    fn middleware(&self) -> &[u32];
+
+    /// As the log has it.
+    fn request_id(&self, handle: u64) -> String;
+
+    /// The answer is a status, and the lines of the headers that go with it if it is an error. Without the request's
+    /// head, the whole file is meant.
+    fn find_file(&mut self, handle: u64, head: Option<Vec<u8>>, file: FileWish) -> Ticket;
+
+    /// For the response to an upgrade.
+    fn keep_fields(&mut self, handle: u64, fields: &Fields);
+
+    /// After a `RequestHead` event, or a piece of the body. Returns whether a `Body` event follows.
     fn receive_body(&mut self, handle: u64) -> bool;
 
     /// Returns whether [`Self::write`] and [`Self::end_stream`] are to follow.
@@ -147,6 +167,9 @@ pub trait Sockets {
 
     /// For a call to an RPC client, which the caller sends. The answer is the client's message, as it came.
     fn ask(&mut self, handle: u64) -> Result<Ticket, &'static str>;
+
+    /// Tells the client of an event stream that it may have missed messages of a topic.
+    fn send_gap(&mut self, handle: u64, topic: &[u8]);
 
     /// During the `Pack` event. It becomes the payload of the `Unpack` event.
     fn keep_packed(&mut self, handle: u64, packed: &[u8]);
@@ -255,6 +278,15 @@ pub enum UpstreamEvent {
     Ended(u16, String),
 }
 
+/// What `app.file` asks for.
+pub struct FileWish {
+    /// Below the root, if there is one.
+    pub path: Vec<u8>,
+    pub root: Option<PathBuf>,
+    pub content_type: Option<String>,
+    pub disposition: Option<String>,
+}
+
 pub struct RequestParts<'a> {
     pub body: &'a [u8],
     pub ip: &'a str,
@@ -266,6 +298,8 @@ pub enum Body<'a> {
     Text(&'a [u8]),
     Json(&'a [u8]),
     Stream,
+    /// The one that the host has found for the request.
+    File,
     /// Empty, or from status 400 on the usual error.
     None,
 }

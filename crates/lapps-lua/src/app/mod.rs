@@ -12,6 +12,7 @@ mod description;
 mod dial;
 mod encode;
 mod event;
+mod forms;
 mod guard;
 mod host;
 mod native;
@@ -31,7 +32,9 @@ use std::rc::Rc;
 use mlua::{Function, Lua, Table};
 
 use self::binder::{Binder, Context, TopicFault};
-pub use self::declaration::{Declaration, Declared, SocketOptions, Target};
+pub use self::declaration::{
+    Declaration, Declared, FileOptions, HandlerOptions, Limit, SocketOptions, Target,
+};
 pub use self::description::Description;
 pub use self::dial::Dial;
 pub use self::event::{Event, EventKind};
@@ -67,7 +70,11 @@ const PRELUDE: Files = lua_files![
     "app/routes",
     "app/uploads",
     "app/request",
+    "app/files",
     "app/response",
+    "app/middleware",
+    "app/parts",
+    "app/markup",
     "app/conn",
     "app/connect",
     "app/plain",
@@ -181,6 +188,7 @@ fn bind_calls<H: Host>(
     bindings::bind(&binder)?;
     topics::bind(&binder)?;
     rooms::bind(&binder)?;
+    forms::bind(&binder)?;
     decode::bind(&binder, memory_limit)?;
     rpc::bind(&binder, memory_limit)?;
     encode::bind(&binder)?;

@@ -30,6 +30,7 @@ codes! {
         Text,
         Json,
         Stream,
+        File,
     }
 }
 
@@ -93,7 +94,11 @@ extern "C" fn next_event<H: Host>(context: &Context<H>, data: &mut EventData) ->
         data.code = event.code.into();
         if matches!(
             event.kind,
-            EventKind::Request | EventKind::RequestHead | EventKind::Body | EventKind::Upgrade
+            EventKind::Request
+                | EventKind::RequestHead
+                | EventKind::Visit
+                | EventKind::Body
+                | EventKind::Upgrade
         ) {
             lend_request(context, &*host, event.handle, data);
         }
@@ -166,6 +171,7 @@ unsafe extern "C" fn respond<H: Host>(
         _ if form == BodyForm::Text as i32 => Body::Text(bytes),
         _ if form == BodyForm::Json as i32 => Body::Json(bytes),
         _ if form == BodyForm::Stream as i32 => Body::Stream,
+        _ if form == BodyForm::File as i32 => Body::File,
         _ => Body::None,
     };
     context.stopwatch.excuse_copy(length);

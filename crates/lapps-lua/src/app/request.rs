@@ -18,6 +18,20 @@ pub fn export(lua: &Lua, calls: &Table, tables: Tables) -> mlua::Result<()> {
         let form = call.argument(1).with_string(form).ok_or("expected a string")?;
         conclude(call, form.map(|form| tables.push(call, &form)))
     };
+    // Takes a query or a form, and a name.
+    let field_values = move |call: &Call| {
+        let (Content::String(encoded), Content::String(name)) =
+            (call.argument(1).content(), call.argument(2).content())
+        else {
+            return Err("expected two strings".into());
+        };
+        let values = decoded::form(encoded).filter(|field| field.0.as_bytes() == name);
+        let values = Vec::from_iter(values.map(|field| field.1).take(FORM_FIELDS_MAX + 1));
+        let list = (values.len() <= FORM_FIELDS_MAX)
+            .then(|| call.push_strings(values.iter().map(|it| it.as_bytes())));
+        conclude(call, list.ok_or_else(|| format!("the form has over {FORM_FIELDS_MAX} fields")))
+    };
+    calls.set("field_values", call::function(lua, field_values)?)?;
     calls.set("decode_form", call::function(lua, decode_form)?)
 }
 
@@ -33,6 +47,7 @@ fn part(call: &Call, tables: Tables) -> Outcome {
         b"method" => call.push_string(request.method.as_bytes()),
         b"path" => call.push_string(&decoded::path(request.path())),
         b"query" => tables.push(call, &form(request.query().as_bytes())?),
+        b"query_string" => call.push_string(request.query().as_bytes()),
         b"headers" => push_strings(call, &headers(&request, call.argument(3).is_true()), |it| it),
         b"cookies" => push_strings(call, &decoded::cookies(&request.headers), |it| it.as_bytes()),
         _ => return Ok(0),

@@ -1,7 +1,7 @@
 //! How a connection ends (RFC 6455, section 7). Every way leads through [`Connections::end`], once.
 
 use lapps_proto::frame::{Frame, Opcode};
-use lapps_proto::{Role, close};
+use lapps_proto::{Role, close, event_stream};
 use rustix::net::{Shutdown, shutdown};
 
 use super::cause::Ending;
@@ -22,6 +22,14 @@ impl<T> Connections<T> {
         if phase == Phase::Open {
             self.count_close(id.slot(), Closer::of_code(code));
             self.enter(id.slot(), Phase::Closing);
+        }
+        if self.slots[id.slot()].is_event_stream && phase == Phase::Open {
+            let data = format!("{code} {}", String::from_utf8_lossy(&close::payload(code, reason)[2..]));
+            self.queue_events(id.slot(), |bytes| {
+                event_stream::write_event(Some("close"), data.trim_end().as_bytes(), bytes)
+            });
+            // Its client gives no answer.
+            self.end(id.slot(), Cause::Served);
         }
         self.queue_close_frame(id.slot(), code, reason);
         Ok(())

@@ -21,6 +21,7 @@ mod upload;
 mod closing;
 mod counting;
 mod deadlines;
+mod event_streams;
 mod fan_out;
 mod opening;
 mod proxying;
@@ -77,6 +78,8 @@ pub struct Connections<T> {
     /// The one that it is hearing of now.
     reported: Option<Ending>,
     on_discard: OnDiscard<T>,
+    /// Lines of headers for each refusal.
+    refusal_fields: Vec<u8>,
     /// Connections that were paused, and may have input left from before.
     resumed: VecDeque<Id>,
     lingering: usize,
@@ -109,6 +112,7 @@ impl<T> Connections<T> {
             endings: VecDeque::new(),
             reported: None,
             on_discard: Box::new(|_, _, _| {}),
+            refusal_fields: Vec::new(),
             resumed: VecDeque::new(),
             lingering: 0,
             turn_is_over: true,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use lapps_proto::Target;
 use lapps_proto::handshake::{Offer, Rejection};
-use lapps_proto::http::{HeadScanner, Refusal};
+use lapps_proto::http::{Fields, HeadScanner, Refusal};
 
 use super::state::{Buffers, Connection, Phase};
 use super::{Cause, Connections, Event, Gone, Rules};
@@ -124,10 +124,15 @@ impl<T> Connections<T> {
         }
     }
 
+    pub fn set_refusal_fields(&mut self, fields: &Fields) {
+        self.refusal_fields = fields.lines().into();
+    }
+
     /// Answers a request with a last response. No event follows. `head` is the request's, unless the payload is.
     pub fn refuse(&mut self, id: Id, refusal: Refusal, head: Option<&[u8]>) {
         if self.has_request(id) {
-            let response = refusal.response(head.unwrap_or(self.input.payload()), self.date.now());
+            let response =
+                refusal.response(head.unwrap_or(self.input.payload()), self.date.now(), &self.refusal_fields);
             if self.input.is_of(id) {
                 self.set_input_aside();
             }
@@ -183,7 +188,7 @@ impl<T> Connections<T> {
 
     pub(super) fn refuse_unasked(&mut self, slot: u32, refusal: Refusal) {
         let head = if self.input.is_of(self.slots.id(slot)) { self.input.rest() } else { &[] };
-        let response = refusal.response(head, self.date.now());
+        let response = refusal.response(head, self.date.now(), &self.refusal_fields);
         self.traffic.count_response(refusal.status());
         self.queue_bytes(slot, &response);
         self.end(slot, Cause::Refused(refusal));
@@ -209,6 +214,7 @@ impl<T> Connections<T> {
             awaits_room: false,
             at_end,
             muted: false,
+            is_event_stream: false,
             broken: false,
         };
         let id = self

@@ -12,17 +12,20 @@ use crate::Id;
 const PIPELINED_BYTES_MAX: usize = 64 << 10;
 
 impl<T> Connections<T> {
-    /// For a request that has yet to be answered. [`Event::Uploaded`] follows, with the body behind `head`.
+    /// For a request that has yet to be answered. [`Event::Uploaded`] follows, with the body behind `head`. Without
+    /// a head it comes with each piece, and [`Self::receive_more`] asks for the next.
     pub fn receive_body(
         &mut self,
         id: Id,
         terms: &Terms,
         max_body: u64,
-        head: Vec<u8>,
+        head: Option<Vec<u8>>,
     ) -> Result<(), Refusal> {
         let reader = BodyReader::new(terms.framing, max_body)?;
         if self.has_request(id) {
-            let upload = Upload::new(head, reader, BodyInflater::new(terms.coding, max_body));
+            let (is_streamed, inflater) = (head.is_none(), BodyInflater::new(terms.coding, max_body));
+            let mut upload = Upload::new(head.unwrap_or_default(), reader, inflater);
+            upload.is_streamed = is_streamed;
             self.pool.lend(&mut self.slots[id.slot()].buffers).upload = Some(Box::new(upload));
             self.proceed(id.slot(), Phase::Receiving);
             if terms.expects_continue {
@@ -31,6 +34,16 @@ impl<T> Connections<T> {
             self.take_up_again(id);
         }
         Ok(())
+    }
+
+    /// Takes back an upload that is not over. Until then little more is read, so the client waits.
+    pub fn receive_more(&mut self, id: Id, upload: Box<Upload>) {
+        if self.has_request(id) {
+            self.pool.lend(&mut self.slots[id.slot()].buffers).upload = Some(upload);
+            self.proceed(id.slot(), Phase::Receiving);
+            self.slots[id.slot()].held = false;
+            self.update_reading(id.slot());
+        }
     }
 
     /// Stops receiving a body, so that its request can be answered. The response must end the connection.
@@ -124,7 +137,9 @@ impl<T> Connections<T> {
             // Each byte buys a millisecond, so a trickle cannot keep the connection.
             connection.since_ms = self.clock.now_ms().min(connection.since_ms + consumed as u64);
         }
-        if let Some(upload) = place.take_if(|upload| upload.is_over()) {
+        if let Some(upload) =
+            place.take_if(|upload| upload.is_over() || upload.is_streamed && !upload.bytes.is_empty())
+        {
             self.proceed(id.slot(), Phase::Deciding);
             return Some(Event::Uploaded(id, upload));
         }

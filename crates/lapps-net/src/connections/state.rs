@@ -108,6 +108,8 @@ pub(super) struct Connection<T> {
     pub at_end: bool,
     /// Nothing more may be queued: the socket is broken, or our close frame is ahead.
     pub muted: bool,
+    /// It has server-sent events in place of frames.
+    pub is_event_stream: bool,
     /// Will be closed without a goodbye.
     pub broken: bool,
 }

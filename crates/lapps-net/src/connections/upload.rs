@@ -11,11 +11,20 @@ pub struct Upload {
     pub head_bytes: usize,
     /// Why the body is not whole. The response must then end the connection.
     pub refusal: Option<Refusal>,
+    /// The owner gets each piece as it comes.
+    pub(super) is_streamed: bool,
 }
 
 impl Upload {
     pub(super) fn new(head: Vec<u8>, reader: BodyReader, inflater: Option<BodyInflater>) -> Self {
-        Self { reader, inflater: inflater.map(Box::new), head_bytes: head.len(), bytes: head, refusal: None }
+        Self {
+            reader,
+            inflater: inflater.map(Box::new),
+            head_bytes: head.len(),
+            bytes: head,
+            refusal: None,
+            is_streamed: false,
+        }
     }
 
     /// Returns how much of `input` it has consumed, or `None` if the body is refused.
@@ -35,7 +44,7 @@ impl Upload {
     }
 
     #[inline]
-    pub(super) fn is_over(&self) -> bool {
+    pub fn is_over(&self) -> bool {
         (self.reader.is_complete() && !self.inflater.as_ref().is_some_and(|it| it.has_work()))
             || self.refusal.is_some()
     }

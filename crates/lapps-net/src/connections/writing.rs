@@ -3,8 +3,8 @@
 use std::mem;
 use std::os::fd::AsFd;
 
-use lapps_proto::frame::{Frame, HEADER_BYTES_MAX};
-use lapps_proto::{Kind, Role};
+use lapps_proto::frame::{Frame, HEADER_BYTES_MAX, Opcode};
+use lapps_proto::{Kind, Role, event_stream};
 use rustix::io::Errno;
 
 use super::output::FAN_OUT_BYTES_MAX;
@@ -42,7 +42,9 @@ impl<T> Connections<T> {
     fn send_short(&mut self, id: Id, kind: Kind, payload: &[u8]) -> bool {
         if self.runs.is_empty()
             && let Some(connection) = self.slots.get_mut(id)
-            && (connection.dirty && !connection.muted && connection.phase == Phase::Open)
+            && (connection.dirty
+                && !(connection.muted | connection.is_event_stream)
+                && connection.phase == Phase::Open)
             && (connection.rules.role == Role::Server && payload.len() <= SHORT_PAYLOAD_BYTES_MAX)
             && let Some(buffers) = &mut connection.buffers
             && buffers.output.len() + 2 + payload.len() <= connection.rules.pause_above_bytes()
@@ -64,6 +66,10 @@ impl<T> Connections<T> {
             return Err(Gone);
         }
         if connection.muted {
+            return Ok(());
+        } else if connection.is_event_stream {
+            self.traffic.messages_sent += 1;
+            self.queue_events(id.slot(), |bytes| event_stream::write_message(None, kind, payload, bytes));
             return Ok(());
         }
         if payload.len() >= UNCOPIED_BYTES_MIN && connection.sends_as_is() && connection.queued_bytes() == 0 {
@@ -135,7 +141,11 @@ impl<T> Connections<T> {
 
     pub(super) fn queue_control(&mut self, slot: u32, frame: Frame) {
         let connection = &mut self.slots[slot];
-        if !connection.muted {
+        if connection.is_event_stream {
+            if frame.opcode == Opcode::Ping && !connection.muted {
+                self.queue_events(slot, |bytes| bytes.extend_from_slice(event_stream::PING));
+            }
+        } else if !connection.muted {
             self.output.encode(
                 frame,
                 connection.rules.role,

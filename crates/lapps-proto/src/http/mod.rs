@@ -1,11 +1,13 @@
 //! HTTP/1.1 (RFC 9110 and 9112), on the server's side.
 
 mod body;
+pub mod compression;
 mod conditional;
 pub mod decoded;
 pub mod forwarded;
 mod head;
 mod inflater;
+pub mod multipart;
 mod refusal;
 mod response;
 mod router;

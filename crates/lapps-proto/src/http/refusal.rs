@@ -77,8 +77,8 @@ impl Refusal {
         self.explain().0[..3].parse().expect("each status starts with its code")
     }
 
-    /// The whole response to `request`, of which only the start is looked at.
-    pub fn response(self, request: &[u8], date: &str) -> Vec<u8> {
+    /// The whole response to `request`, of which only the start is looked at. `more` are whole lines of headers.
+    pub fn response(self, request: &[u8], date: &str, more: &[u8]) -> Vec<u8> {
         let (status, text) = self.explain();
         let fields = match self {
             Self::MethodNotAllowed => "Allow: GET\r\nConnection: close",
@@ -88,8 +88,9 @@ impl Refusal {
             _ => "Connection: close",
         };
         let length = text.len() + 1;
+        let more = String::from_utf8_lossy(more);
         let head = format!(
-            "HTTP/1.1 {status}\r\nDate: {date}\r\n{fields}\r\nContent-Type: text/plain\r\n\
+            "HTTP/1.1 {status}\r\nDate: {date}\r\n{fields}\r\n{more}Content-Type: text/plain\r\n\
              Content-Length: {length}\r\n\r\n"
         );
         if request.trim_ascii_start().starts_with(b"HEAD ") { head } else { head + text + "\n" }.into_bytes()

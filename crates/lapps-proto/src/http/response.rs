@@ -1,5 +1,7 @@
 //! Writes a response (RFC 9112, sections 4 to 7).
 
+use std::borrow::Cow;
+
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::Terms;
@@ -50,10 +52,46 @@ impl Fields {
         pairs.into_iter().for_each(|(name, value)| _ = self.push(name.as_bytes(), value.as_ref()));
     }
 
-    fn has(&self, name: &str) -> bool {
-        let mut names =
-            self.lines.split(|&byte| byte == b'\n').flat_map(|it| it.split(|&byte| byte == b':').next());
-        names.any(|it| it.eq_ignore_ascii_case(name.as_bytes()))
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    /// Each with its line end.
+    pub fn lines(&self) -> &[u8] {
+        &self.lines
+    }
+
+    /// The first of this name.
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.pairs().find(|pair| pair.0.eq_ignore_ascii_case(name.as_bytes())).map(|pair| pair.1)
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        self.lines.extend_from_slice(&other.lines);
+        self.has_content_type |= other.has_content_type;
+        self.asks_to_close |= other.asks_to_close;
+    }
+
+    /// These fields as defaults: without those that `over` has too. Cookies and `Vary` add up instead.
+    pub fn under(&self, over: &Self) -> Cow<'_, Self> {
+        let is_replaced = |name: &[u8]| {
+            over.pairs().any(|it| it.0.eq_ignore_ascii_case(name))
+                && !(name.eq_ignore_ascii_case(b"vary") || name.eq_ignore_ascii_case(b"set-cookie"))
+        };
+        if over.is_empty() || !self.pairs().any(|pair| is_replaced(pair.0)) {
+            return Cow::Borrowed(self);
+        }
+        let mut kept = Self { asks_to_close: self.asks_to_close, ..Self::default() };
+        self.pairs().filter(|pair| !is_replaced(pair.0)).for_each(|(name, value)| _ = kept.push(name, value));
+        Cow::Owned(kept)
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.lines.split(|&byte| byte == b'\n').filter_map(|line| {
+            let (name, rest) = line.split_at(memchr::memchr(b':', line)?);
+            Some((name, rest[1..].trim_ascii()))
+        })
     }
 
     pub fn clear(&mut self) {
@@ -114,7 +152,7 @@ impl Response<'_> {
             Content::Length(bytes) => Some(bytes),
             Content::Stream => {
                 // nginx would otherwise hold a stream back until its buffer is full.
-                if !self.fields.iter().any(|fields| fields.has("x-accel-buffering")) {
+                if !self.fields.iter().any(|fields| fields.get("x-accel-buffering").is_some()) {
                     put(b"X-Accel-Buffering: no\r\n");
                 }
                 None

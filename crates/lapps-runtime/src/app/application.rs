@@ -17,6 +17,7 @@ use super::reload::{Outcome, Reloads};
 use crate::poller::{Poll, WatchedFiles, keep_polling};
 use crate::process::{ApplicationId, Process};
 use crate::settings::Endpoint;
+use crate::site::Limiters;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -39,6 +40,7 @@ pub struct Application {
     /// The endpoint's `extra_headers`.
     fields: Fields,
     reloads: Arc<Reloads>,
+    limiters: Limiters,
     watched: Option<Arc<WatchedFiles>>,
 }
 
@@ -50,6 +52,7 @@ impl Application {
             id: ApplicationId(COUNT.fetch_add(1, Relaxed)),
             fields: Fields::of(headers.map(|(name, value)| (name.as_str(), value))),
             reloads: Reloads::new(&settings.name),
+            limiters: Limiters::default(),
             watched: settings.watches.then(Arc::default),
             settings,
         }
@@ -109,6 +112,10 @@ impl Application {
 
     pub(super) fn reloads(&self) -> &Arc<Reloads> {
         &self.reloads
+    }
+
+    pub(super) fn limiters(&self) -> &Limiters {
+        &self.limiters
     }
 
     pub(super) fn watch(&self, file: &Path) {

@@ -1,14 +1,16 @@
-//! The threads that wait for the disk, so that no worker does. A connection has one read here at a time.
+//! The threads that wait for the disk, or compress a long response, so that no worker does. A connection has one read here at a time.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::{io, thread};
 
+use lapps_lua::app::Ticket;
 use lapps_net::{Mailbox, Waker};
+use lapps_proto::http::{Fields, Selection};
 use parking_lot::{Condvar, Mutex};
 
-use super::exchanges::RequestId;
-use crate::site::Looked;
+use super::exchanges::{Packed, RequestId};
+use crate::site::{File, Looked};
 
 const THREADS_MAX: usize = 8;
 
@@ -28,6 +30,9 @@ pub struct Disk {
 
 pub enum Read {
     Lookup(Looked),
+    /// For `app.file`: the file, or the status in its place.
+    File(Ticket, Result<(Arc<File>, Selection), (u16, Fields)>),
+    Packed(Packed),
     /// The next part of a file.
     Part(io::Result<Vec<u8>>),
 }

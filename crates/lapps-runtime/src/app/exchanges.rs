@@ -1,5 +1,6 @@
 //! The request that each HTTP connection has under way, and the writing of its response.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::mem;
 use std::net::IpAddr;
@@ -9,15 +10,16 @@ use std::sync::Arc;
 
 use lapps_lua::app::{Body, Event, EventKind, Flow};
 use lapps_net::{Gone, Id};
-use lapps_proto::http::{self, Content, Fields, Refusal, Response, Terms};
+use lapps_proto::http::compression::Compressor;
+use lapps_proto::http::{self, Content, Fields, Refusal, Response, Selection, Terms};
 
 use super::application::Application;
 use super::step::{Payload, Step, place_of};
 use crate::io::EventLoop;
 use crate::site::{File, Looked, Opening};
 
-const TEXT: &str = "text/plain; charset=utf-8";
-const JSON: &str = "application/json";
+pub const TEXT: &str = "text/plain; charset=utf-8";
+pub const JSON: &str = "application/json";
 
 /// Names one request, and no other on the same connection. It is a slot and a serial number under a mark that no
 /// socket's id has, so Lua knows either by one kind of handle.
@@ -36,12 +38,21 @@ pub struct Exchange {
     pub request: RequestId,
     pub terms: Terms,
     pub cors: Option<Rc<Fields>>,
+    /// Those of `app.headers`.
+    pub common: Option<Rc<Fields>>,
     /// The version that has planned the request.
     pub version: u32,
     pub stage: Stage,
     pub upload: Upload,
     /// While the body is unread. The head goes with the body, in case the request has to be planned anew.
     pub head: Vec<u8>,
+    /// Between two pieces of a body.
+    pub paused: Option<Box<lapps_net::Upload>>,
+    /// What [`Body::File`] stands for.
+    pub file: Option<Box<(Arc<File>, Selection)>>,
+    /// On a route with `compress`, whether the client takes gzip.
+    pub takes_gzip: Option<bool>,
+    pub compressor: Option<Box<Compressor>>,
     client: IpAddr,
     /// The client's address as text, once Lua has needed it.
     ip: OnceCell<String>,
@@ -53,6 +64,7 @@ pub enum Stage {
     Looking(Box<Held>),
     Handling,
     Authenticating(Box<Opening>),
+    Compressing,
     Streaming,
     /// With the bytes that the disk has yet to be asked for.
     Sending(Arc<File>, Range<u64>),
@@ -62,8 +74,17 @@ pub enum Stage {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Upload {
     Done,
-    Unread { max_body: u64 },
-    Receiving,
+    Unread { max_body: u64, in_pieces: bool },
+    Receiving { in_pieces: bool },
+    Paused,
+}
+
+/// A response that has been compressed.
+pub struct Packed {
+    pub status: u16,
+    pub content_type: &'static str,
+    pub fields: Fields,
+    pub body: Vec<u8>,
 }
 
 /// A request that has had to wait.
@@ -86,6 +107,12 @@ impl RequestId {
     #[inline]
     pub fn of_handle(handle: u64) -> Option<Self> {
         (handle & Self::MARK != 0).then_some(Self(handle))
+    }
+
+    /// As `req.id` and the log have it. `process` is random, and multiplying by an odd number keeps ids apart.
+    pub fn name(self, process: u64, worker: usize) -> String {
+        let number = self.0 | (worker as u64) << (Self::MARK.trailing_zeros() + 1);
+        format!("{:016x}", (number ^ process.rotate_left(32)).wrapping_mul(process | 1))
     }
 
     #[inline]
@@ -130,6 +157,11 @@ impl Exchanges {
                 request,
                 terms,
                 cors,
+                common: None,
+                paused: None,
+                file: None,
+                takes_gzip: None,
+                compressor: None,
                 version,
                 stage,
                 upload,
@@ -139,7 +171,7 @@ impl Exchanges {
             })
         });
         (exchange.connection, exchange.request, exchange.terms) = (connection, request, terms);
-        exchange.upload = Upload::Done;
+        (exchange.upload, exchange.takes_gzip) = (Upload::Done, None);
         if client != exchange.client {
             (exchange.client, exchange.ip) = (client, OnceCell::new());
         }
@@ -184,7 +216,7 @@ impl Exchanges {
             Body::Text(bytes) => (TEXT, Content::Whole(bytes)),
             Body::Json(bytes) => (JSON, Content::Whole(bytes)),
             Body::Stream => (TEXT, Content::Stream),
-            Body::None => {
+            Body::None | Body::File => {
                 self.reply(io, request, status, fields);
                 return false;
             }
@@ -194,10 +226,15 @@ impl Exchanges {
     }
 
     pub fn write(&mut self, io: &mut EventLoop, request: RequestId, bytes: &[u8]) -> Flow {
-        let Some(exchange) = self.get(request).filter(|it| matches!(it.stage, Stage::Streaming)) else {
+        let Some(exchange) = self.get_mut(request).filter(|it| matches!(it.stage, Stage::Streaming)) else {
             return Flow::Gone;
         };
-        match io.connections.write_body(exchange.connection, bytes, !exchange.terms.is_old) {
+        let packed = exchange.compressor.as_mut().map(|it| it.piece(bytes));
+        match io.connections.write_body(
+            exchange.connection,
+            packed.as_deref().unwrap_or(bytes),
+            !exchange.terms.is_old,
+        ) {
             Ok(true) => Flow::Open,
             Ok(false) => Flow::Full,
             Err(Gone) => Flow::Gone,
@@ -234,17 +271,22 @@ impl Exchanges {
         let exchange =
             self.by_slot.get_mut(request.slot())?.as_deref_mut().filter(|it| it.request == request)?;
         let upload = mem::replace(&mut exchange.upload, Upload::Done);
-        if upload == Upload::Receiving {
+        if let Upload::Receiving { .. } = upload {
             io.connections.abandon_body(exchange.connection);
         }
+        (exchange.paused, exchange.file) = (None, None);
         // No request can follow a body that has not been read.
         let terms = if io.keeps_alive() && upload == Upload::Done {
             exchange.terms
         } else {
             exchange.terms.closing()
         };
-        let all = [fields, self.application.fields(), exchange.cors.as_deref().unwrap_or(fields)];
-        let fields = &all[..2 + usize::from(exchange.cors.is_some())];
+        let common = exchange.common.as_ref().map(|it| it.under(fields));
+        let (mut all, mut count) = ([fields, self.application.fields(), fields, fields], 2);
+        for more in [exchange.cors.as_deref(), common.as_ref().map(Cow::as_ref)].into_iter().flatten() {
+            (all[count], count) = (more, count + 1);
+        }
+        let fields = &all[..count];
         let sent = io.connections.respond(
             exchange.connection,
             terms,
@@ -257,7 +299,12 @@ impl Exchanges {
 
     /// An incomplete body ends the connection, so that the client can tell.
     pub fn end_body(&mut self, io: &mut EventLoop, request: RequestId, is_complete: bool) {
-        let Some(Exchange { connection, terms, stage, .. }) = self.get_mut(request) else { return };
+        let Some(Exchange { connection, terms, stage, compressor, .. }) = self.get_mut(request) else {
+            return;
+        };
+        if let Some(compressor) = compressor.take().filter(|_| is_complete) {
+            let _ = io.connections.write_body(*connection, &compressor.finish(), !terms.is_old);
+        }
         let was_streaming = matches!(mem::replace(stage, Stage::Answered), Stage::Streaming);
         if was_streaming && terms.is_old && !is_complete {
             return io.connections.reset_response(*connection);
@@ -284,7 +331,7 @@ impl Exchanges {
             .by_slot
             .iter_mut()
             .flatten()
-            .filter(|it| it.version == version && it.upload == Upload::Receiving);
+            .filter(|it| it.version == version && it.upload == Upload::Receiving { in_pieces: false });
         uploads.for_each(|it| (it.upload, it.stage) = (Upload::Done, Stage::Answered));
     }
 

@@ -7,6 +7,7 @@ mod application;
 mod backlog;
 mod code;
 mod collector;
+mod compressing;
 mod delivery;
 mod departed;
 mod disk;

@@ -4,18 +4,20 @@ use std::mem;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use lapps_lua::app::{EventKind, RequestParts};
+use lapps_doc::{Text, Value};
+use lapps_lua::app::{Body, EventKind, FileWish, HandlerOptions, RequestParts, Ticket};
 use lapps_net::{Id, Waker};
-use lapps_proto::http::{Coding, Fields, Framing, Params, Refusal, Request, Terms};
+use lapps_proto::http::{Coding, Fields, Framing, Params, Refusal, Request, Selection, Terms};
 
 use super::application::Application;
+use super::compressing;
 use super::disk::{Disk, Read};
-use super::exchanges::{Exchanges, Held, RequestId, Stage, Upload};
+use super::exchanges::{Exchange, Exchanges, Held, RequestId, Stage, Upload};
 use super::step::{Payload, Step};
 use super::transfers;
 use super::versions::Versions;
 use crate::io::{EventLoop, hand_over, hints};
-use crate::site::{Looked, Next, Opening, Plan, Visit};
+use crate::site::{self, Found, Looked, Next, Opening, Plan, Visit};
 
 /// A body that nobody wants is read up to this size, to keep the connection.
 const UNWANTED_BODY_BYTES_MAX: u64 = 1 << 20;
@@ -28,6 +30,8 @@ pub struct Requests {
     disk: Disk,
     /// The values in the path of the last request that was planned.
     params: Params,
+    /// The numbers of the middleware that it is under.
+    middleware: Vec<u32>,
     application: Arc<Application>,
 }
 
@@ -35,12 +39,14 @@ pub struct Requests {
 pub enum Action {
     Run(Step),
     Upgrade(Upgrade),
+    Answer(Ticket, Value),
 }
 
 /// A connection that no longer speaks HTTP, and waits for its 101.
 pub struct Upgrade {
     pub connection: Id,
     pub version: u32,
+    pub terms: Terms,
     pub opening: Box<Opening>,
 }
 
@@ -58,7 +64,7 @@ impl From<Refusal> for Unplanned {
 impl Requests {
     pub fn new(application: Arc<Application>, waker: &Waker) -> Self {
         let (exchanges, disk) = (Exchanges::new(application.clone()), Disk::new(waker));
-        Self { exchanges, disk, params: Params::default(), application }
+        Self { exchanges, disk, params: Params::default(), middleware: Vec::new(), application }
     }
 
     #[inline]
@@ -70,6 +76,11 @@ impl Requests {
     #[inline]
     pub fn parts<'a>(&'a self, request: RequestId, body: &'a [u8]) -> RequestParts<'a> {
         RequestParts { body, ip: self.exchanges.get(request).map_or("", |it| it.ip()), params: &self.params }
+    }
+
+    /// For the request that has just been given to Lua.
+    pub fn middleware(&self) -> &[u32] {
+        &self.middleware
     }
 
     /// A request comes here again after each wait, and is planned anew: the code may have been reloaded meanwhile.
@@ -89,56 +100,70 @@ impl Requests {
                 return None;
             }
         };
-        let (max_body, has_auth) = match next {
-            Next::Call { max_body, has_auth, .. } => (Some(max_body), has_auth),
+        let (site, is_covered) = (versions.current_site(), !self.middleware.is_empty());
+        let (options, is_guarded) = match next {
+            Next::Call(route, options, _) => {
+                (Some(options), options.has_auth || is_covered || site.route(route).is_limited())
+            }
             _ => (None, false),
         };
-        if let Next::Call { inflates: false, .. } = next {
+        if options.is_some_and(|it| !it.inflates) {
             terms.coding = Coding::Identity;
         }
         let mut upload = Upload::Done;
-        let body_fault = match (&held, max_body) {
+        let body_fault = match (&held, options) {
             (_, Some(_)) if terms.coding == Coding::Unknown => Some(Refusal::UnknownContentCoding),
-            (Some(Held { refusal: None, payload, .. }), _) => {
-                max_body.is_some_and(|max| payload.body().len() as u64 > max).then_some(Refusal::BodyTooLarge)
-            }
+            (Some(Held { refusal: None, payload, .. }), _) => options
+                .is_some_and(|it| payload.body().len() as u64 > it.max_body)
+                .then_some(Refusal::BodyTooLarge),
             (Some(Held { refusal, .. }), _) => *refusal,
             _ if !terms.has_body() || matches!(next, Next::Refuse(_)) => None,
             (None, None) if terms.expects_continue => Some(Refusal::BodyTooLarge),
-            (None, Some(max_body)) if has_auth && waits_for_auth(&terms, max_body) => {
-                upload = Upload::Unread { max_body };
+            (None, Some(options)) if waits_for_lua(&terms, options, is_guarded) => {
+                upload = Upload::Unread { max_body: options.max_body, in_pieces: options.streams };
                 None
             }
             (None, _) => {
-                let (head, max_body) =
-                    (io.connections.payload().into(), max_body.unwrap_or(UNWANTED_BODY_BYTES_MAX));
-                Some(io.connections.receive_body(id, &terms, max_body, head).err()?)
+                let (head, max_body) = (
+                    io.connections.payload().into(),
+                    options.map_or(UNWANTED_BODY_BYTES_MAX, |it| it.max_body),
+                );
+                Some(io.connections.receive_body(id, &terms, max_body, Some(head)).err()?)
             }
         };
         if let Some(refusal) = body_fault {
             terms = terms.closing();
-            if refusal != Refusal::BodyTooLarge || max_body.is_some() {
+            if refusal != Refusal::BodyTooLarge || options.is_some() {
                 // RFC 9110, section 15.5.16.
                 let codings = (refusal == Refusal::UnknownContentCoding).then_some(Coding::ACCEPTED);
                 next = Next::Reply(refusal.status(), Fields::of(codings.map(|it| ("Accept-Encoding", it))));
             }
         }
+        if let Some(Err(wait)) =
+            next.route().map(|it| site.route(it).admit(client, io.connections.turn_began()))
+        {
+            next = Next::Reply(429, Fields::of([("Retry-After", wait.as_secs_f64().ceil().to_string())]));
+        }
         let exchange = self.exchanges.open(id, terms, client);
         (exchange.cors, exchange.version, exchange.upload) = (cors, versions.current(), upload);
+        exchange.common.clone_from(&site.fields);
         if upload != Upload::Done {
             exchange.head = io.connections.payload().into();
         }
-        let request = exchange.request;
+        let (request, is_for_lua) =
+            (exchange.request, |status| is_covered || site.has_on_error && status >= 400);
+        let head = || held.as_ref().map_or(io.connections.payload(), |it| it.payload.head());
         match next {
-            Next::Call { route, .. } => {
+            Next::Call(route, options, takes_gzip) => {
                 let kind = if upload == Upload::Done { EventKind::Request } else { EventKind::RequestHead };
-                exchange.stage = Stage::Handling;
+                (exchange.stage, exchange.takes_gzip) =
+                    (Stage::Handling, options.compresses.then_some(takes_gzip));
                 return Some(Action::Run(exchange.step(kind, route, 0, held.map(|held| held.payload))));
             }
             Next::Upgrade(opening) => {
-                let route = opening.route;
+                let (route, options) = (opening.route, &site.socket_route(opening.route).options);
                 exchange.stage = Stage::Authenticating(opening);
-                if !versions.current_site().socket_route(route).options.has_auth {
+                if !(options.has_auth || options.is_event_stream || is_covered) {
                     return self.accept(io, request).map(Action::Upgrade);
                 }
                 return Some(Action::Run(exchange.step(
@@ -149,35 +174,104 @@ impl Requests {
                 )));
             }
             Next::Look(route, lookup) => {
-                let head = || Payload::from(io.connections.payload().to_vec());
-                let held =
-                    held.unwrap_or_else(|| Held { payload: head(), refusal: body_fault, looked: Vec::new() });
+                let payload = Payload::from(head().to_vec());
+                let held = held.unwrap_or(Held { payload, refusal: body_fault, looked: Vec::new() });
                 exchange.stage = Stage::Looking(held.into());
                 self.disk.submit(request, move || {
                     Read::Lookup(Looked { route, found: lookup.run(), name: lookup.name })
                 });
             }
+            Next::Serve(file, selection) if is_covered => {
+                let status = transfers::status_of(&selection);
+                exchange.file = Some(Box::new((file, selection)));
+                return Some(visit(exchange, head(), status, &Fields::default()));
+            }
+            Next::Reply(status, fields) if is_for_lua(status) => {
+                return Some(visit(exchange, head(), status, &fields));
+            }
+            Next::Refuse(refusal) if is_for_lua(refusal.status()) && refusal != Refusal::NoHost => {
+                exchange.terms = terms.closing();
+                let fields = [("Upgrade", "websocket"), ("Sec-WebSocket-Version", "13")];
+                let fields = Fields::of(fields.into_iter().filter(|_| refusal.status() == 426));
+                return Some(visit(exchange, head(), refusal.status(), &fields));
+            }
             Next::Serve(file, selection) => {
-                transfers::begin(io, &mut self.exchanges, &self.disk, request, file, selection)
+                transfers::begin(io, (&mut self.exchanges, &self.disk), request, (file, selection), None)
             }
             Next::Reply(status, fields) => self.exchanges.reply(io, request, status, &fields),
+            Next::Preflight(fields) => self.exchanges.reply(io, request, 204, &fields),
             Next::Refuse(refusal) => return self.refuse(io, id, refusal, held.as_ref()),
         }
         None
     }
 
+    /// Lua's answer. Returns whether a stream is to follow.
+    #[inline]
+    pub fn respond(
+        &mut self,
+        io: &mut EventLoop,
+        request: RequestId,
+        status: u16,
+        fields: &Fields,
+        body: Body,
+    ) -> bool {
+        let is_open = |it: &&mut Exchange| matches!(it.stage, Stage::Handling | Stage::Authenticating(_));
+        let Some(exchange) = self.exchanges.get_mut(request).filter(is_open) else { return false };
+        match (body, exchange.takes_gzip) {
+            (Body::File, _) => match exchange.file.take() {
+                Some(file) => transfers::begin(
+                    io,
+                    (&mut self.exchanges, &self.disk),
+                    request,
+                    *file,
+                    Some((status, fields)),
+                ),
+                None => self.exchanges.reply(io, request, status, fields),
+            },
+            (_, None) => return self.exchanges.respond(io, request, status, fields, body),
+            (_, Some(takes_gzip)) => {
+                return compressing::respond(
+                    io,
+                    (&mut self.exchanges, &self.disk),
+                    (request, takes_gzip),
+                    (status, fields, body),
+                );
+            }
+        }
+        false
+    }
+
+    /// For `app.file`. An [`Action::Answer`] follows.
+    pub fn find_file(&self, request: RequestId, head: Option<Vec<u8>>, wish: FileWish, ticket: Ticket) {
+        let detour = self.application.detour().clone();
+        self.disk.submit(request, move || {
+            let asked = head.as_deref().and_then(|head| Request::parse(head).ok());
+            let next =
+                match (site::find_file(wish, detour), asked.filter(|it| matches!(it.method, "GET" | "HEAD")))
+                {
+                    (Found::File(file), Some(asked)) => Next::of_file(file, &asked),
+                    (Found::File(file), None) => Next::Serve(file, Selection::Whole),
+                    (found, _) => {
+                        Next::Reply(if let Found::Failure = found { 500 } else { 404 }, Fields::default())
+                    }
+                };
+            Read::File(ticket, next.into_file())
+        });
+    }
+
     /// For a request that Lua has at its head. Returns whether [`EventKind::Body`] follows.
     pub fn receive_body(&mut self, io: &mut EventLoop, request: RequestId) -> bool {
         let Some(exchange) = self.exchanges.get_mut(request) else { return false };
-        if let Upload::Unread { max_body } = exchange.upload
-            && io
-                .connections
-                .receive_body(exchange.connection, &exchange.terms, max_body, mem::take(&mut exchange.head))
-                .is_ok()
-        {
-            exchange.upload = Upload::Receiving;
+        if let Some(upload) = exchange.paused.take() {
+            io.connections.receive_more(exchange.connection, upload);
+            exchange.upload = Upload::Receiving { in_pieces: true };
+        } else if let Upload::Unread { max_body, in_pieces } = exchange.upload {
+            let head = Some(mem::take(&mut exchange.head)).filter(|_| !in_pieces);
+            if io.connections.receive_body(exchange.connection, &exchange.terms, max_body, head).is_ok() {
+                exchange.upload = Upload::Receiving { in_pieces };
+            }
         }
-        exchange.upload == Upload::Receiving
+        matches!(exchange.upload, Upload::Receiving { .. })
     }
 
     pub fn take_upload(
@@ -185,14 +279,19 @@ impl Requests {
         io: &mut EventLoop,
         versions: &Versions,
         id: Id,
-        upload: lapps_net::Upload,
+        mut upload: Box<lapps_net::Upload>,
     ) -> Option<Action> {
         let (payload, refusal) =
-            (Payload { bytes: upload.bytes, head_bytes: upload.head_bytes }, upload.refusal);
-        let Some(exchange) = self.exchanges.of_connection(id).filter(|it| it.upload == Upload::Receiving)
+            (Payload { bytes: mem::take(&mut upload.bytes), head_bytes: upload.head_bytes }, upload.refusal);
+        let Some(exchange) =
+            self.exchanges.of_connection(id).filter(|it| matches!(it.upload, Upload::Receiving { .. }))
         else {
             return self.take(io, versions, id, Some(Held { payload, refusal, looked: Vec::new() }));
         };
+        if !upload.is_over() {
+            (exchange.upload, exchange.paused) = (Upload::Paused, Some(upload));
+            return Some(Action::Run(exchange.step(EventKind::Body, 0, 206, Some(payload))));
+        }
         exchange.upload = Upload::Done;
         if refusal.is_some() {
             exchange.terms = exchange.terms.closing();
@@ -201,14 +300,36 @@ impl Requests {
         Some(Action::Run(exchange.step(EventKind::Body, 0, status, refusal.is_none().then_some(payload))))
     }
 
+    /// For the response to an upgrade.
+    pub fn keep_fields(&mut self, request: RequestId, fields: &Fields) {
+        if let Some(Exchange { stage: Stage::Authenticating(opening), .. }) = self.exchanges.get_mut(request)
+        {
+            opening.fields.append(fields);
+        }
+    }
+
     /// For an upgrade that may go ahead. From here on the connection is that of the client who has asked for it.
     pub fn accept(&mut self, io: &mut EventLoop, request: RequestId) -> Option<Upgrade> {
         let exchange =
             self.exchanges.get(request).filter(|it| matches!(it.stage, Stage::Authenticating(_)))?;
         let exchange = *self.exchanges.remove(exchange.connection)?;
         io.connections.data_mut(exchange.connection)?.address.set_ip(exchange.client());
-        let Stage::Authenticating(opening) = exchange.stage else { return None };
-        Some(Upgrade { connection: exchange.connection, version: exchange.version, opening })
+        let Stage::Authenticating(mut opening) = exchange.stage else { return None };
+        if opening.response.is_none() {
+            let own = [Some(self.application.fields()), exchange.cors.as_deref()];
+            own.into_iter().flatten().for_each(|it| opening.fields.append(it));
+            let uncached = Fields::of([("Cache-Control", "no-store")]);
+            opening.fields.append(&uncached.under(&opening.fields));
+        }
+        if let Some(common) = &exchange.common {
+            opening.fields.append(&common.under(&opening.fields));
+        }
+        Some(Upgrade {
+            connection: exchange.connection,
+            version: exchange.version,
+            terms: exchange.terms,
+            opening,
+        })
     }
 
     /// For a connection that can take more of its response.
@@ -223,7 +344,7 @@ impl Requests {
         let exchange = self.exchanges.remove(id)?;
         match (&exchange.stage, exchange.upload) {
             (Stage::Streaming, _) => Some(exchange.step(EventKind::Writable, 0, 0, None)),
-            (_, Upload::Receiving) => Some(exchange.step(EventKind::Body, 0, 0, None)),
+            (_, Upload::Receiving { .. }) => Some(exchange.step(EventKind::Body, 0, 0, None)),
             _ => None,
         }
     }
@@ -243,6 +364,25 @@ impl Requests {
             (request, Read::Part(part)) => {
                 transfers::send_part(io, &mut self.exchanges, &self.disk, request, part);
                 return None;
+            }
+            (request, Read::Packed(packed)) => {
+                compressing::send(io, &mut self.exchanges, request, packed);
+                return None;
+            }
+            (request, Read::File(ticket, found)) => {
+                let (status, fields) = found
+                    .as_ref()
+                    .map_or_else(Clone::clone, |it| (transfers::status_of(&it.1), Fields::default()));
+                self.exchanges
+                    .get_mut(request)
+                    .into_iter()
+                    .zip(found)
+                    .for_each(|(it, file)| it.file = Some(Box::new(file)));
+                let answer = Value::array(vec![
+                    Value::Unsigned(status.into()),
+                    Value::String(Text::new(fields.lines())),
+                ]);
+                return Some(Action::Answer(ticket, answer.ok()?));
             }
         };
         let exchange = self.exchanges.get_mut(request)?;
@@ -291,6 +431,10 @@ impl Requests {
         };
         let (terms, site) = (Terms::of(&request)?, versions.current_site());
         let plan = site.plan(&visit, &mut self.params);
+        self.middleware.clear();
+        if !site.middleware.is_empty() {
+            site.middleware.covering(visit.path, &mut self.middleware);
+        }
         if let Next::Refuse(Refusal::ForeignOrigin) = plan.next {
             let is_listed = site.lists_socket_origins(visit.path, &mut self.params);
             hints::note_foreign_origin(peer.address, forwarded.is_some(), &request, is_listed, visit.now);
@@ -311,13 +455,22 @@ impl Requests {
     }
 }
 
-/// Whether a body stays unread until `auth` has run. One that is known to be too large is refused before that.
-fn waits_for_auth(terms: &Terms, max_body: u64) -> bool {
-    match terms.framing {
+/// Gives Lua a request that the server has an answer to.
+fn visit(exchange: &mut Exchange, head: &[u8], status: u16, fields: &Fields) -> Action {
+    let payload = Payload { bytes: [head, fields.lines()].concat(), head_bytes: head.len() };
+    exchange.stage = Stage::Handling;
+    Action::Run(exchange.step(EventKind::Visit, exchange.file.is_some().into(), status, Some(payload)))
+}
+
+/// Whether a body stays unread until Lua asks for it. One that is known to be too large is refused before that. With
+/// `is_guarded`, something may refuse the request by its head.
+fn waits_for_lua(terms: &Terms, options: HandlerOptions, is_guarded: bool) -> bool {
+    let is_costly = match terms.framing {
+        Framing::Length(bytes) if bytes > options.max_body => return false,
         Framing::Length(bytes) => {
-            bytes <= max_body
-                && (bytes > UNASKED_BODY_BYTES_MAX || terms.expects_continue || terms.coding.is_inflated())
+            bytes > UNASKED_BODY_BYTES_MAX || terms.expects_continue || terms.coding.is_inflated()
         }
         Framing::Chunked => true,
-    }
+    };
+    options.streams || is_guarded && is_costly
 }

@@ -16,7 +16,7 @@ use super::delivery::{Delivery, Subscribers};
 use super::sockets::Sockets;
 use super::step::Step;
 use super::versions::Versions;
-use crate::process::news::{self, EncodedNews, Group};
+use crate::process::news::{self, EncodedNews};
 use crate::process::{Link, Stop};
 
 pub struct Rooms {
@@ -105,7 +105,7 @@ impl Rooms {
 
     /// For a socket that has no more messages.
     pub fn disconnect(&mut self, sockets: &Sockets, id: Id, now: Instant) {
-        self.core.disconnect(Group::of(sockets.encoding(id)).member(id), now);
+        self.core.disconnect(sockets.group(id).member(id), now);
     }
 
     /// Before each step of a socket that is not on the wire.

@@ -19,6 +19,7 @@ pub struct Socket {
     pub epoch: u16,
     /// On an RPC route.
     pub encoding: Option<Encoding>,
+    pub is_event_stream: bool,
     pub stage: Stage,
     pub migration: Migration,
     /// Its handler waits.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use lapps_lua::app::{Description, Event, EventKind, Ticket};
 use lapps_net::{Cause, Connections, Id};
-use lapps_proto::http::Params;
+use lapps_proto::http::{Params, Terms};
 use lapps_proto::rpc::Encoding;
 use lapps_proto::{Kind, close};
 use tracing::{info, warn};
@@ -14,6 +14,7 @@ use super::questions::Questions;
 use super::socket::{Detail, Migration, Socket, Stage};
 use super::step::{Step, place_of, socket_event};
 use super::versions::Versions;
+use crate::process::news::Group;
 use crate::process::{Peer, handler};
 use crate::site::Opening;
 
@@ -49,6 +50,13 @@ impl Sockets {
     #[inline]
     pub fn encoding(&self, id: Id) -> Option<Encoding> {
         self.get(id)?.encoding
+    }
+
+    pub fn group(&self, id: Id) -> Group {
+        match self.get(id) {
+            Some(socket) if socket.is_event_stream => Group::Events,
+            socket => Group::of(socket.and_then(|it| it.encoding)),
+        }
     }
 
     pub fn withheld(&mut self) -> &mut Withheld {
@@ -91,19 +99,28 @@ impl Sockets {
         })
     }
 
-    /// Sends the 101. Returns false if the connection has gone.
+    /// Sends the 101, or the head of an event stream. Returns false if the connection has gone.
     pub fn open(
         &mut self,
         connections: &mut Connections<Peer>,
         versions: &mut Versions,
-        (id, version): (Id, u32),
+        (id, version, terms): (Id, u32, Terms),
         opening: Opening,
     ) -> bool {
-        let Opening { route, response, path, protocol, encoding, deflate } = opening;
+        let Opening { route, response, fields, path, protocol, encoding, deflate } = opening;
         let Some(socket_route) = versions.site(version).map(|site| site.socket_route(route)) else {
             return false;
         };
-        if connections.upgrade(id, &response, socket_route.rules(deflate)).is_err() {
+        let (rules, is_event_stream) = (socket_route.rules(deflate), response.is_none());
+        let opened = match response {
+            Some(mut head) => {
+                let end = head.len() - "\r\n".len();
+                head.splice(end..end, fields.lines().iter().copied());
+                connections.upgrade(id, &head, rules)
+            }
+            None => connections.open_event_stream(id, terms, &[&fields], rules),
+        };
+        if opened.is_err() {
             return false;
         }
         let socket = place_of(&mut self.by_slot, id).insert(Socket {
@@ -112,6 +129,7 @@ impl Sockets {
             route,
             epoch: (self.count / EPOCH_SOCKETS) as u16,
             encoding,
+            is_event_stream,
             stage: Stage::New,
             migration: Migration::NotBegun,
             is_busy: false,

@@ -9,8 +9,8 @@ use lapps_hub::{
 };
 use lapps_lua::app::{Answer, Reason, Ticket};
 use lapps_net::{Id, Mailbox};
-use lapps_proto::Kind;
 use lapps_proto::rpc::{Encoding, TopicData};
+use lapps_proto::{Kind, event_stream};
 
 use super::answers::{Answers, Results};
 use super::delivery::Subscribers;
@@ -179,13 +179,13 @@ impl Topics {
 
     /// What was published before now must not arrive after what the handler sends next.
     pub fn unsubscribe(&mut self, to: &mut Subscribers, id: Id, topic: &str) -> Progress {
-        let member = self.member(id, to.sockets.encoding(id));
+        let member = self.member(id, to.sockets.group(id));
         self.namespace.hub.unsubscribe(topic, member);
         Progress::BehindNews(Continuation::Unsubscribed(member.id, topic.into()))
     }
 
-    pub fn subscriptions(&self, id: Id, encoding: Option<Encoding>) -> Answer {
-        let own = self.namespace.hub.subscriptions_of(self.member(id, encoding));
+    pub fn subscriptions(&self, id: Id, group: Group) -> Answer {
+        let own = self.namespace.hub.subscriptions_of(self.member(id, group));
         let entries = own.iter().filter_map(|(topic, position)| {
             let position = position.to_string().as_str().into();
             Value::object(vec![("position".into(), position), ("topic".into(), (&**topic).into())]).ok()
@@ -193,22 +193,22 @@ impl Topics {
         list(entries.collect()).map_err(Reason::Topic)
     }
 
-    pub fn set_presence(&self, id: Id, encoding: Option<Encoding>, topic: &str, user: &User) -> bool {
-        self.namespace.hub.set_presence(topic, self.member(id, encoding), user)
+    pub fn set_presence(&self, id: Id, group: Group, topic: &str, user: &User) -> bool {
+        self.namespace.hub.set_presence(topic, self.member(id, group), user)
     }
 
     /// Subscribes a socket to its user's topic, unless it has gone.
-    pub fn address(&mut self, socket: Option<(Id, Option<Encoding>)>, topic: &str) {
-        if let Some((id, encoding)) = socket {
+    pub fn address(&mut self, socket: Option<(Id, Group)>, topic: &str) {
+        if let Some((id, group)) = socket {
             // So that it is not listed to the client, and cannot fail.
             let wish = Subscription { is_by_client: true, count_max: usize::MAX, ..Subscription::default() };
-            let _ = self.namespace.hub.subscribe(topic, self.member(id, encoding), &wish, || true);
+            let _ = self.namespace.hub.subscribe(topic, self.member(id, group), &wish, || true);
         }
         self.held = None;
     }
 
-    pub fn stop_addressing(&self, id: Id, encoding: Option<Encoding>) {
-        self.namespace.hub.leave_user_topic(self.member(id, encoding));
+    pub fn stop_addressing(&self, id: Id, group: Group) {
+        self.namespace.hub.leave_user_topic(self.member(id, group));
     }
 
     /// Each message is an event of its own, so a loop that is behind lets others run.
@@ -236,8 +236,8 @@ impl Topics {
         self.feeds.numbers(version).into_iter().for_each(|feed| self.end_feed(feed));
     }
 
-    pub fn forget(&mut self, id: Id, encoding: Option<Encoding>) {
-        self.namespace.hub.forget(self.member(id, encoding));
+    pub fn forget(&mut self, id: Id, group: Group) {
+        self.namespace.hub.forget(self.member(id, group));
     }
 
     /// A ticket after which a subscriber of this topic may be given a long answer, unless it may be at once.
@@ -333,8 +333,8 @@ impl Topics {
         self.queue.step_crowd(to)
     }
 
-    fn member(&self, id: Id, encoding: Option<Encoding>) -> Member {
-        Member { worker: self.worker, id: Group::of(encoding).member(id) }
+    fn member(&self, id: Id, group: Group) -> Member {
+        Member { worker: self.worker, id: group.member(id) }
     }
 
     fn publish_at_broker(
@@ -428,13 +428,17 @@ impl Topics {
         topic: &str,
         wish: &Subscription,
     ) -> Result<Progress, TopicError> {
-        let (encoding, is_open) = (to.sockets.encoding(id), to.connections.is_open(id));
+        let (group, is_open) = (to.sockets.group(id), to.connections.is_open(id));
         let Subscribed { position, kept, is_new } =
-            self.namespace.hub.subscribe(topic, self.member(id, encoding), wish, || is_open)?;
+            self.namespace.hub.subscribe(topic, self.member(id, group), wish, || is_open)?;
         if wish.options.is_latest {
             to.connections.limit_unsent(id);
         }
-        replay::send(to, id, Group::of(encoding), &kept, &self.frame_budget);
+        replay::send(to, id, group, &kept, &self.frame_budget);
+        // A client that has had no message yet must come back with an id too.
+        if is_new && group == Group::Events {
+            to.connections.send_events(id, |bytes| event_stream::write_id(&position.to_string(), bytes));
+        }
         let answer = Ok(position.to_string().as_str().into());
         // The position that an old subscriber is told must not overtake a message that is on its way.
         Ok(if is_new {

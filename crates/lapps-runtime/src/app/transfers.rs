@@ -1,5 +1,6 @@
 //! Sends static files: a small one from memory, a large one part by part as the client takes them.
 
+use std::borrow::Cow;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -14,36 +15,43 @@ use crate::site::{Contents, File};
 
 const PART_BYTES: u64 = 256 << 10;
 
+/// That of a file which is served.
+pub fn status_of(selection: &Selection) -> u16 {
+    match selection {
+        Selection::Part(_) => 206,
+        Selection::NotModified => 304,
+        _ => 200,
+    }
+}
+
+/// `own` are Lua's status and fields, which go before the file's. With another status the file is sent whole.
 pub fn begin(
     io: &mut EventLoop,
-    exchanges: &mut Exchanges,
-    disk: &Disk,
+    (exchanges, disk): (&mut Exchanges, &Disk),
     request: RequestId,
-    file: Arc<File>,
-    selection: Selection,
+    (file, selection): (Arc<File>, Selection),
+    own: Option<(u16, &Fields)>,
 ) {
-    let (length, mut partial) = (file.validators.length, None);
-    let (status, range) = match selection {
-        Selection::Whole => (200, 0..length),
-        Selection::Part(range) => {
+    let (length, status) = (file.validators.length, own.map_or(status_of(&selection), |it| it.0));
+    let mut fields = own.map_or(Cow::Borrowed(&file.fields), |it| file.fields.under(it.1));
+    own.into_iter().for_each(|it| fields.to_mut().append(it.1));
+    let range = match selection {
+        Selection::Part(range) if status == 206 => {
             let extent = format!("bytes {}-{}/{length}", range.start, range.end - 1);
-            partial.insert(file.fields.clone()).extend([("Content-Range", extent)]);
-            (206, range)
+            fields.to_mut().extend([("Content-Range", extent)]);
+            range
         }
-        Selection::NotModified => return exchanges.reply(io, request, 304, &file.fields),
-        Selection::PreconditionFailed => return exchanges.reply(io, request, 412, &Fields::default()),
-        Selection::Unsatisfiable => {
-            let fields = Fields::of([("Content-Range", format!("bytes */{length}"))]);
-            return exchanges.reply(io, request, 416, &fields);
-        }
+        _ if status == 304 => return exchanges.reply(io, request, 304, &fields),
+        _ => 0..length,
     };
     let content = match &file.contents {
-        Contents::Bytes(bytes) => Content::Whole(&bytes[range.start as usize..range.end as usize]),
-        Contents::Open(_) => Content::Length(range.end - range.start),
+        Contents::Bytes(bytes) if length <= PART_BYTES => {
+            Content::Whole(&bytes[range.start as usize..range.end as usize])
+        }
+        _ => Content::Length(range.end - range.start),
     };
-    let fields = partial.as_ref().unwrap_or(&file.fields);
     if let Some(exchange) =
-        exchanges.send_head(io, request, status, Some(&file.content_type), fields, content)
+        exchanges.send_head(io, request, status, Some(&file.content_type), &fields, content)
     {
         exchange.stage = Stage::Sending(file, range);
         read_next_part(exchange, disk);
@@ -55,10 +63,12 @@ pub fn read_next_part(exchange: &mut Exchange, disk: &Disk) {
     let (file, start) = (file.clone(), left.start);
     left.start = left.end.min(start + PART_BYTES);
     let length = (left.start - start) as usize;
-    disk.submit(exchange.request, move || {
-        let Contents::Open(open) = &file.contents else { unreachable!("a file in memory is sent whole") };
-        let mut part = vec![0; length];
-        Read::Part(open.read_exact_at(&mut part, start).map(|()| part))
+    disk.submit(exchange.request, move || match &file.contents {
+        Contents::Bytes(bytes) => Read::Part(Ok(bytes[start as usize..][..length].into())),
+        Contents::Open(open) => {
+            let mut part = vec![0; length];
+            Read::Part(open.read_exact_at(&mut part, start).map(|()| part))
+        }
     });
 }
 

@@ -195,10 +195,16 @@ impl Versions {
 
     /// Gives the route, and its number.
     pub fn declare(&mut self, number: u32, declaration: Declaration) -> Result<(u32, &Route), String> {
-        let version = self.all.iter_mut().find(|it| it.number == number);
-        let site = version.and_then(|it| Rc::get_mut(&mut it.site)).ok_or("the application has loaded")?;
-        let route = site.declare(declaration, &self.socket_rules, &self.application.settings().script)?;
+        let (rules, application) = (self.socket_rules.clone(), self.application.clone());
+        let site = self.loading_site(number)?;
+        let route =
+            site.declare(declaration, &rules, &application.settings().script, application.limiters())?;
         Ok((route, site.route(route)))
+    }
+
+    pub fn loading_site(&mut self, number: u32) -> Result<&mut Site, String> {
+        let version = self.all.iter_mut().find(|it| it.number == number);
+        Ok(version.and_then(|it| Rc::get_mut(&mut it.site)).ok_or("the application has loaded")?)
     }
 
     pub fn add_kind(&mut self, number: u32, kind: Kind) {

@@ -6,15 +6,16 @@ use lapps_doc::json;
 use lapps_hub::{Format, Members, Message, News, Position, Publication, USER_TOPIC_PREFIX};
 use lapps_net::{Id, Recipients};
 use lapps_proto::rpc::{self, Encoding, TopicData};
-use lapps_proto::{Broadcast, Kind};
+use lapps_proto::{Broadcast, Kind, event_stream};
 use lapps_rooms::RoomKey;
 
-/// Subscribers who get the same bytes: raw ones, and those of RPC routes in either encoding.
+/// Subscribers who get the same bytes: raw ones, those of RPC routes in either encoding, and event streams.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Group {
     Raw,
     Cbor,
     Json,
+    Events,
 }
 
 /// One for each group. `None` where the group has no form for the news, or it is too large for an envelope.
@@ -30,7 +31,7 @@ pub struct EncodedNews {
 }
 
 impl Group {
-    pub const ALL: [Self; 3] = [Self::Raw, Self::Cbor, Self::Json];
+    pub const ALL: [Self; 4] = [Self::Raw, Self::Cbor, Self::Json, Self::Events];
 
     /// Members from this one on are no connections, but loops of `app.subscribe`.
     pub const FIRST_FEED: u64 = (Self::ALL.len() as u64) << Id::BITS;
@@ -62,7 +63,7 @@ impl Group {
     }
 
     fn encoding(self) -> Option<Encoding> {
-        [None, Some(Encoding::Cbor), Some(Encoding::Json)][self as usize]
+        [None, Some(Encoding::Cbor), Some(Encoding::Json), None][self as usize]
     }
 }
 
@@ -120,8 +121,15 @@ impl EncodedNews {
 
 pub fn encode_publication(publication: &Publication, group: Group) -> Option<Broadcast> {
     let Some(encoding) = group.encoding() else {
-        let message = &publication.message;
-        return Some(Broadcast::new(kind_of(message.format), &message.payload));
+        let (kind, payload) = (kind_of(publication.message.format), &publication.message.payload);
+        if group == Group::Raw {
+            return Some(Broadcast::new(kind, payload));
+        }
+        // A room's messages have no topic, and neither they nor a user's are kept.
+        let is_kept = !publication.topic.is_empty() && !publication.topic.starts_with(USER_TOPIC_PREFIX);
+        let (id, mut bytes) = (is_kept.then(|| publication.position.to_string()), Vec::new());
+        event_stream::write_message(id.as_deref(), kind, payload, &mut bytes);
+        return Some(Broadcast::unframed(bytes));
     };
     if publication.topic.starts_with(USER_TOPIC_PREFIX) {
         return encode(&rpc::user_message(data_of(publication)?).ok()?, encoding);

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lapps_lua::Detour;
-use lapps_proto::http::Fields;
+use lapps_lua::app::FileOptions;
 
-use super::lookup::{Contents, Found, Lookup, Root};
+use super::lookup::{Found, Lookup, Root};
 
 /// After this, the next request looks at the disk again.
 const FRESH_FOR: Duration = Duration::from_millis(100);
@@ -19,9 +19,6 @@ const USABLE_FOR: Duration = Duration::from_secs(1);
 
 const CACHE_BYTES_MAX: usize = 32 << 20;
 const ENTRY_BYTES: usize = 1024;
-
-/// Browsers ask each time, and get a 304 while nothing has changed.
-const DEFAULT_CACHE_CONTROL: &str = "no-cache";
 
 pub struct Folder {
     root: Arc<Root>,
@@ -41,16 +38,13 @@ struct Entry {
 }
 
 impl Folder {
-    pub fn new(path: PathBuf, detour: Detour, cache_control: Option<String>) -> Result<Self, String> {
+    pub fn new(path: PathBuf, detour: Detour, options: FileOptions) -> Result<Self, String> {
         detour
             .follow(&path, Path::read_dir)
             .map_err(|error| format!("cannot open the folder {}: {error}", path.display()))?;
-        let mut fields = Fields::of([("Accept-Ranges", "bytes"), ("X-Content-Type-Options", "nosniff")]);
-        let cache_control = cache_control.as_deref().unwrap_or(DEFAULT_CACHE_CONTROL);
-        fields
-            .push(b"Cache-Control", cache_control.as_bytes())
-            .map_err(|it| format!("`cache_control`: {it}"))?;
-        Ok(Self { root: Arc::new(Root { path, detour, fields }), cache: RefCell::default() })
+        let root = Root::new(path, detour, options.cache_control.as_deref())?;
+        let root = Arc::new(Root { compresses: options.compresses, types: options.types, ..root });
+        Ok(Self { root, cache: RefCell::default() })
     }
 
     /// `name` is the decoded path below the prefix. Without an answer at hand, it gives the work for the disk.
@@ -81,10 +75,7 @@ impl Folder {
 fn weigh(name: &[u8], found: &Found) -> Option<usize> {
     let content_bytes = match found {
         Found::Nothing | Found::Folder => 0,
-        Found::File(file) => match &file.contents {
-            Contents::Bytes(bytes) => bytes.len(),
-            Contents::Open(_) => return None,
-        },
+        Found::File(file) => file.memory_bytes()?,
         Found::Failure => return None,
     };
     Some(ENTRY_BYTES + name.len() + content_bytes)

@@ -11,20 +11,29 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use lapps_lua::Detour;
-use lapps_proto::http::{Fields, Validators};
+use lapps_lua::app::FileWish;
+use lapps_proto::http::{Fields, Request, Validators, compression};
 use lapps_rooms::store::is_data_file;
 use tracing::error;
+
+use super::variants::{self, CODINGS};
 
 /// A larger file is streamed.
 const WHOLE_BYTES_MAX: u64 = 256 << 10;
 
 const INDEX: &str = "index.html";
 
+/// Browsers ask each time, and get a 304 while nothing has changed.
+const DEFAULT_CACHE_CONTROL: &str = "no-cache";
+
 pub struct Root {
     pub path: PathBuf,
     pub detour: Detour,
     /// For every file in it.
     pub fields: Fields,
+    pub compresses: bool,
+    /// Content types by extension. `*` stands for any.
+    pub types: Vec<(String, String)>,
 }
 
 pub struct Lookup {
@@ -54,11 +63,59 @@ pub struct File {
     pub content_type: String,
     pub fields: Fields,
     pub contents: Contents,
+    /// Its compressed forms, the best first, each with its coding.
+    variants: Vec<(&'static str, Arc<File>)>,
 }
 
 pub enum Contents {
-    Bytes(Vec<u8>),
+    Bytes(Arc<[u8]>),
     Open(fs::File),
+}
+
+/// For `app.file`. Without a root, the script itself has chosen the path, so any will do.
+pub fn find_file(wish: FileWish, detour: Detour) -> Found {
+    let path = PathBuf::from(OsStr::from_bytes(&wish.path));
+    let mut root =
+        Root::new(wish.root.clone().unwrap_or_default(), detour, None).expect("the default is valid");
+    root.types.extend(wish.content_type.map(|it| ("*".into(), it)));
+    root.fields.extend(wish.disposition.map(|it| ("Content-Disposition", it)));
+    let (root, name) = (Arc::new(root), wish.path.strip_prefix(b"/").unwrap_or(&wish.path));
+    match wish.root {
+        Some(_) => {
+            Lookup::new(&root, name).filter(|_| !name.is_empty()).map_or(Found::Nothing, |it| it.run())
+        }
+        None if wish.path.contains(&0) => Found::Nothing,
+        None => {
+            root.detour.follow(&path, |path| Lookup { root: root.clone(), name: Vec::new() }.find(None, path))
+        }
+    }
+}
+
+impl Root {
+    pub fn new(path: PathBuf, detour: Detour, cache_control: Option<&str>) -> Result<Self, String> {
+        let mut fields = Fields::of([("Accept-Ranges", "bytes"), ("X-Content-Type-Options", "nosniff")]);
+        let cache_control = cache_control.unwrap_or(DEFAULT_CACHE_CONTROL);
+        fields
+            .push(b"Cache-Control", cache_control.as_bytes())
+            .map_err(|it| format!("`cache_control`: {it}"))?;
+        Ok(Self { path, detour, fields, compresses: false, types: Vec::new() })
+    }
+}
+
+impl File {
+    /// A range is one of the file as it is.
+    pub fn best_for(&self, request: &Request) -> Option<Arc<Self>> {
+        let is_wanted = |coding| {
+            compression::accepts(&request.headers, coding) && request.headers.all("range").next().is_none()
+        };
+        self.variants.iter().find(|it| is_wanted(it.0)).map(|it| it.1.clone())
+    }
+
+    /// `None` if it has an open file.
+    pub fn memory_bytes(&self) -> Option<usize> {
+        let Contents::Bytes(bytes) = &self.contents else { return None };
+        self.variants.iter().try_fold(bytes.len(), |sum, it| Some(sum + it.1.memory_bytes()?))
+    }
 }
 
 impl Lookup {
@@ -78,7 +135,11 @@ impl Lookup {
         let relative = Path::new(OsStr::from_bytes(self.name.strip_prefix(b"/").unwrap_or(&self.name)));
         let path = root.join(relative);
         let path = if self.name.ends_with(b"/") { path.join(INDEX) } else { path };
-        self.open(root, &path).unwrap_or_else(|error| {
+        self.find(Some(root), &path)
+    }
+
+    fn find(&self, root: Option<&Path>, path: &Path) -> Found {
+        self.open(root, path).unwrap_or_else(|error| {
             let is_absent = matches!(
                 error.kind(),
                 ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename
@@ -91,36 +152,69 @@ impl Lookup {
         })
     }
 
-    fn open(&self, root: &Path, path: &Path) -> io::Result<Found> {
-        // The root may itself be a link that is switched to a new release.
-        let real = path.canonicalize()?;
-        if !real.strip_prefix(root.canonicalize()?).is_ok_and(may_be_linked_to) || is_data_file(&real) {
-            return Ok(Found::Nothing);
-        }
-        // Opening a pipe would otherwise wait for its writer.
-        let file = fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&real)?;
-        let metadata = file.metadata()?;
+    fn open(&self, root: Option<&Path>, path: &Path) -> io::Result<Found> {
+        let Some((file, metadata)) = open_within(root, path)? else { return Ok(Found::Nothing) };
         if !metadata.is_file() {
-            let has_index = !self.name.ends_with(b"/") && real.join(INDEX).is_file();
+            let has_index = !self.name.ends_with(b"/") && path.join(INDEX).is_file();
             return Ok(if has_index { Found::Folder } else { Found::Nothing });
         }
-        let (contents, length) = match metadata.len() {
-            ..=WHOLE_BYTES_MAX => {
-                let mut bytes = Vec::with_capacity(metadata.len() as usize);
-                let length = file.take(metadata.len()).read_to_end(&mut bytes)?;
-                (Contents::Bytes(bytes), length as u64)
+        let (contents, content_type) = (read(&file, &metadata)?, content_type(path, &self.root.types));
+        let tag = etag(&contents, &metadata);
+        let mut forms = Vec::new();
+        for (extension, coding) in CODINGS.into_iter().filter(|_| self.root.compresses) {
+            let sibling =
+                open_within(root, Path::new(&[path.as_os_str(), extension.as_ref()].join(OsStr::new(""))));
+            // An older one has been forgotten at the last build.
+            let is_current = |it: &(_, fs::Metadata)| it.1.is_file() && it.1.mtime() >= metadata.mtime();
+            if let Some((file, metadata)) = sibling.ok().flatten().filter(is_current) {
+                let contents = read(&file, &metadata)?;
+                forms.push((coding, etag(&contents, &metadata), length(&contents, &metadata), contents));
+            } else if coding == "gzip" && compression::is_worthwhile(content_type.as_bytes()) {
+                let bytes = if let Contents::Bytes(bytes) = &contents { Some(&**bytes) } else { None };
+                let packed = variants::gzipped(&file, bytes, &metadata, &tag)?;
+                let tag = format!("{}-gzip\"", tag.trim_end_matches('"'));
+                forms.extend(packed.map(|it| (coding, tag, it.len() as u64, Contents::Bytes(it))));
             }
-            length => (Contents::Open(file), length),
-        };
+        }
         // A date must not lie in the future (RFC 9110, section 8.8.2.1).
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let modified = UNIX_EPOCH + Duration::from_secs((metadata.mtime().max(0) as u64).min(now));
-        let etag = etag(&contents, &metadata);
-        let mut fields = self.root.fields.clone();
-        fields.extend([("ETag", &etag), ("Last-Modified", &httpdate::fmt_http_date(modified))]);
-        let validators = Validators { etag, modified, length };
-        Ok(Found::File(Arc::new(File { validators, content_type: content_type(path), fields, contents })))
+        let varies = !forms.is_empty();
+        let make = |coding: Option<&str>, etag: String, length, contents, variants| {
+            let mut fields = self.root.fields.clone();
+            fields.extend([("ETag", &etag), ("Last-Modified", &httpdate::fmt_http_date(modified))]);
+            fields.extend(varies.then_some(("Vary", "Accept-Encoding")));
+            fields.extend(coding.map(|it| ("Content-Encoding", it)));
+            let (validators, content_type) = (Validators { etag, modified, length }, content_type.clone());
+            Arc::new(File { validators, content_type, fields, contents, variants })
+        };
+        let variants = forms.into_iter().map(|it| (it.0, make(Some(it.0), it.1, it.2, it.3, Vec::new())));
+        Ok(Found::File(make(None, tag, length(&contents, &metadata), contents, variants.collect())))
     }
+}
+
+/// `None` if the path leads out of the root, or to the rooms' database.
+fn open_within(root: Option<&Path>, path: &Path) -> io::Result<Option<(fs::File, fs::Metadata)>> {
+    // The root may itself be a link that is switched to a new release.
+    let (real, root) = (path.canonicalize()?, root.map(Path::canonicalize).transpose()?);
+    if root.is_some_and(|root| !real.strip_prefix(root).is_ok_and(may_be_linked_to)) || is_data_file(&real) {
+        return Ok(None);
+    }
+    // Opening a pipe would otherwise wait for its writer.
+    let file = fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&real)?;
+    file.metadata().map(|metadata| Some((file, metadata)))
+}
+
+fn read(file: &fs::File, metadata: &fs::Metadata) -> io::Result<Contents> {
+    if metadata.len() > WHOLE_BYTES_MAX {
+        return file.try_clone().map(Contents::Open);
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    file.take(metadata.len()).read_to_end(&mut bytes).map(|_| Contents::Bytes(bytes.into()))
+}
+
+fn length(contents: &Contents, metadata: &fs::Metadata) -> u64 {
+    if let Contents::Bytes(bytes) = contents { bytes.len() as u64 } else { metadata.len() }
 }
 
 /// No link leads to a dotfile. Kubernetes, though, mounts each file as a link into a folder that starts with two dots.
@@ -141,8 +235,11 @@ fn etag(contents: &Contents, metadata: &fs::Metadata) -> String {
     }
 }
 
-fn content_type(path: &Path) -> String {
+fn content_type(path: &Path, types: &[(String, String)]) -> String {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    if let Some((_, own)) = types.iter().find(|it| it.0 == extension || it.0 == "*") {
+        return own.clone();
+    }
     // The library lacks these, or has an obsolete name for them (RFC 8081, RFC 9239).
     let kind = match &*extension {
         "js" | "mjs" | "cjs" => "text/javascript",

@@ -5,8 +5,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use lapps_lua::app::HandlerOptions;
 use lapps_proto::handshake::Upgrade;
-use lapps_proto::http::{Fields, Params, Refusal, Request, Selection};
+use lapps_proto::http::{Fields, Params, Refusal, Request, Selection, compression};
 
 use super::files::Folder;
 use super::lookup::{File, Found, Looked, Lookup};
@@ -33,19 +34,50 @@ pub struct Plan {
 }
 
 pub enum Next {
-    Call {
-        route: u32,
-        max_body: u64,
-        has_auth: bool,
-        inflates: bool,
-    },
+    /// With whether the client takes gzip, if the route asks.
+    Call(u32, HandlerOptions, bool),
     Upgrade(Box<Opening>),
     /// Plan again, once the disk has answered for this route.
     Look(u32, Lookup),
     Serve(Arc<File>, Selection),
     /// With no body, or the usual one for an error.
     Reply(u16, Fields),
+    /// As a reply of 204. Browsers send no credentials with a preflight, so no middleware may refuse it for their lack.
+    Preflight(Fields),
     Refuse(Refusal),
+}
+
+impl Next {
+    /// The one whose code is to run.
+    #[inline]
+    pub fn route(&self) -> Option<u32> {
+        match self {
+            Self::Call(route, ..) => Some(*route),
+            Self::Upgrade(opening) => Some(opening.route),
+            _ => None,
+        }
+    }
+
+    /// Or the status and the fields in its place.
+    pub fn into_file(self) -> Result<(Arc<File>, Selection), (u16, Fields)> {
+        match self {
+            Self::Serve(file, selection) => Ok((file, selection)),
+            Self::Reply(status, fields) => Err((status, fields)),
+            _ => Err((404, Fields::default())),
+        }
+    }
+
+    pub fn of_file(file: Arc<File>, request: &Request) -> Self {
+        let file = file.best_for(request).unwrap_or(file);
+        match file.validators.select(request) {
+            Selection::PreconditionFailed => reply(412),
+            Selection::Unsatisfiable => Self::Reply(
+                416,
+                Fields::of([("Content-Range", format!("bytes */{}", file.validators.length))]),
+            ),
+            selection => Self::Serve(file, selection),
+        }
+    }
 }
 
 impl Site {
@@ -54,9 +86,9 @@ impl Site {
     pub fn plan(&self, visit: &Visit, params: &mut Params) -> Plan {
         let request = visit.request;
         if request.headers.has_token("upgrade", "websocket") {
-            if let Some(route) =
-                self.find_socket_route(visit.path, params).filter(|_| request.method == "GET")
-            {
+            let takes_it =
+                |&route: &u32| request.method == "GET" && !self.socket_route(route).options.is_event_stream;
+            if let Some(route) = self.find_socket_route(visit.path, params).filter(takes_it) {
                 return Plan { next: self.upgrade(route, visit, params), cors: None };
             }
             // Only a real upgrade may go without.
@@ -75,19 +107,14 @@ impl Site {
         }
         let is_get = matches!(request.method, "GET" | "HEAD");
         let chosen = self.first(visit.path, params, |number, action, params| match action {
-            Action::Handler { method, max_body, has_auth, inflates }
-                if takes(method.as_deref(), request.method) =>
-            {
-                Some(if params.are_utf8() {
-                    Next::Call {
-                        route: number,
-                        max_body: *max_body,
-                        has_auth: *has_auth,
-                        inflates: *inflates,
-                    }
-                } else {
-                    reply(400)
-                })
+            Action::Handler { method, options } if takes(method.as_deref(), request.method) => {
+                let takes_gzip = options.compresses && compression::accepts(&request.headers, "gzip");
+                Some(if params.are_utf8() { Next::Call(number, *options, takes_gzip) } else { reply(400) })
+            }
+            Action::Socket(route) if route.options.is_event_stream && request.method == "GET" => {
+                let path = (!self.route(number).names.is_empty()).then_some(visit.path);
+                let open = || Next::Upgrade(Opening::of_event_stream(number, path).into());
+                Some(if params.are_utf8() { open() } else { reply(400) })
             }
             Action::Files(folder) if is_get => serve(number, folder, visit, params),
             _ => None,
@@ -155,10 +182,10 @@ impl Site {
             Action::Files(_) => {
                 (takes(Some("GET"), asked) && self.route(number).origins.is_some()).then_some(())
             }
-            Action::Socket(_) => None,
+            Action::Socket(route) => (route.options.is_event_stream && asked == "GET").then_some(()),
         })?;
         let fields = self.route(number).origins.as_ref()?.preflight(request, asked);
-        Some(self.with_cors(Some(number), fields.map_or(reply(403), |it| Next::Reply(204, it)), request))
+        Some(self.with_cors(Some(number), fields.map_or(reply(403), Next::Preflight), request))
     }
 
     /// Tells a path that has other methods from one that has nothing.
@@ -218,10 +245,7 @@ fn serve(route: u32, folder: &Folder, visit: &Visit, params: &Params) -> Option<
         Err(lookup) => Some(Next::Look(route, lookup)),
         Ok(Found::Nothing) => None,
         Ok(Found::Failure) => Some(reply(500)),
-        Ok(Found::File(file)) => {
-            let selection = file.validators.select(request);
-            Some(Next::Serve(file, selection))
-        }
+        Ok(Found::File(file)) => Some(Next::of_file(file, request)),
         Ok(Found::Folder) => {
             // Relative, so that it holds behind a proxy and can name no other host.
             let (last, query) = (request.path().rsplit('/').next().unwrap_or_default(), request.query());

@@ -1,26 +1,33 @@
 //! The table of routes, and the declaring of one.
 
+use std::net::IpAddr;
 use std::path::Path;
-use std::time::Instant;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use lapps_lua::STRING_BYTES_MAX;
-use lapps_lua::app::{Declaration, Script, Target};
+use lapps_lua::app::{Declaration, HandlerOptions, Limit, Script, Target};
 use lapps_net::Rules;
-use lapps_proto::http::{Params, Pattern, Router};
+use lapps_proto::http::{Fields, Params, Pattern, Router};
 
 use super::files::Folder;
+use super::limits::{Limiter, Limiters};
 use super::lookup::Looked;
+use super::middleware::Prefixes;
 use super::origins::Origins;
 use super::socket::SocketRoute;
 
 const ROUTES_MAX: usize = 100_000;
-const DEFAULT_MAX_BODY: u64 = 16 << 20;
 
 #[derive(Default)]
 pub struct Site {
     /// The numbers of the routes at each pattern, in the order in which they are tried.
     pub(super) router: Router<Vec<u32>>,
     routes: Vec<Route>,
+    pub middleware: Prefixes,
+    pub has_on_error: bool,
+    /// Those of `app.headers`.
+    pub fields: Option<Rc<Fields>>,
 }
 
 pub struct Route {
@@ -28,11 +35,12 @@ pub struct Route {
     pub path: String,
     pub names: Vec<String>,
     pub(super) origins: Option<Origins>,
+    limiter: Option<(Limit, Arc<Limiter>)>,
     pub(super) action: Action,
 }
 
 pub(super) enum Action {
-    Handler { method: Option<String>, max_body: u64, has_auth: bool, inflates: bool },
+    Handler { method: Option<String>, options: HandlerOptions },
     Socket(SocketRoute),
     Files(Folder),
 }
@@ -44,8 +52,9 @@ impl Site {
         declaration: Declaration,
         rules: &Rules,
         script: &Script,
+        limiters: &Limiters,
     ) -> Result<u32, String> {
-        let Declaration { path, origins, target } = declaration;
+        let Declaration { path, origins, limit, target } = declaration;
         if self.routes.len() == ROUTES_MAX {
             return Err(format!("there are {ROUTES_MAX} routes already"));
         }
@@ -53,25 +62,22 @@ impl Site {
         let mut patterns = vec![Pattern::parse(&path)?];
         let names = patterns[0].names.clone();
         let action = match target {
-            Target::Handler { method, max_body, has_auth, inflates } => {
-                let max_body = max_body.unwrap_or(DEFAULT_MAX_BODY).min(STRING_BYTES_MAX as u64);
-                Action::Handler { method, max_body, has_auth, inflates }
-            }
+            Target::Handler(method, options) => Action::Handler { method, options },
             Target::Socket(options) => Action::Socket(SocketRoute::new(options, rules)?),
-            Target::Files { .. } if !names.is_empty() => return Err("a prefix has no :name or *name".into()),
-            Target::Files { folder, cache_control } => {
+            Target::Files(_) if !names.is_empty() => return Err("a prefix has no :name or *name".into()),
+            Target::Files(options) => {
                 let prefix = path.trim_end_matches('/');
                 let paths =
                     [format!("{prefix}/*file"), prefix.into()].into_iter().filter(|it| !it.is_empty());
                 patterns = paths.map(|path| Pattern::parse(&path)).collect::<Result<_, _>>()?;
                 let home = script.file.parent().unwrap_or(Path::new("/"));
-                let folder = home.join(folder);
+                let folder = home.join(&options.folder);
                 if contains(&folder, home) {
                     return Err(
                         "this would serve the code too; give the public files a folder of their own".into()
                     );
                 }
-                Action::Files(Folder::new(folder, script.detour.clone(), cache_control)?)
+                Action::Files(Folder::new(folder, script.detour.clone(), options)?)
             }
         };
         let number = self.routes.len() as u32 + 1;
@@ -83,7 +89,10 @@ impl Site {
             }
             numbers.insert(numbers.partition_point(|it| route(it).action.rank() <= action.rank()), number);
         }
-        self.routes.push(Route { path, names, origins, action });
+        let method =
+            if let Action::Handler { method, .. } = &action { method.as_deref() } else { Some("upgrade") };
+        let limiter = limit.map(|limit| (limit, limiters.of(format!("{} {path}", method.unwrap_or("any")))));
+        self.routes.push(Route { path, names, origins, limiter, action });
         Ok(number)
     }
 
@@ -112,7 +121,7 @@ impl Site {
         self.find_socket_route(path, params).filter(|&number| {
             let now = &self.socket_route(number).options;
             shape(&self.route(number).path).eq(shape(&old.path))
-                && now.is_rpc == before.is_rpc
+                && (now.is_rpc, now.is_event_stream) == (before.is_rpc, before.is_event_stream)
                 && (before.has_auth || !now.has_auth)
         })
     }
@@ -126,10 +135,21 @@ impl Site {
 }
 
 impl Route {
+    #[inline]
+    pub fn is_limited(&self) -> bool {
+        self.limiter.is_some()
+    }
+
+    /// Counts a request against the option `limit`, or says how long its client must wait.
+    #[inline]
+    pub fn admit(&self, client: IpAddr, now: Instant) -> Result<(), Duration> {
+        self.limiter.as_ref().map_or(Ok(()), |(limit, limiter)| limiter.admit(client, *limit, now))
+    }
+
     /// The bytes of one body or message.
     pub fn limit(&self) -> usize {
         match &self.action {
-            Action::Handler { max_body, .. } => *max_body as usize,
+            Action::Handler { options, .. } => options.max_body as usize,
             Action::Socket(route) => route.rules(None).max_message,
             Action::Files(_) => 0,
         }
@@ -150,6 +170,10 @@ impl Action {
         match (self, other) {
             (Self::Handler { method, .. }, Self::Handler { method: other, .. }) => method == other,
             (Self::Socket(_), Self::Socket(_)) => true,
+            (Self::Socket(route), Self::Handler { method, .. })
+            | (Self::Handler { method, .. }, Self::Socket(route)) => {
+                route.options.is_event_stream && method.as_deref() == Some("GET")
+            }
             _ => false,
         }
     }
@@ -159,6 +183,7 @@ impl Action {
         match self {
             Self::Files(_) => 0,
             Self::Handler { method: Some(_), .. } => 1,
+            Self::Socket(route) if route.options.is_event_stream => 1,
             Self::Handler { method: None, .. } | Self::Socket(_) => 2,
         }
     }

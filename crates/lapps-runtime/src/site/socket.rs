@@ -9,6 +9,7 @@ use lapps_lua::app::SocketOptions;
 use lapps_net::Rules;
 use lapps_proto::deflate::Agreement;
 use lapps_proto::handshake::{Upgrade, check_protocols};
+use lapps_proto::http::Fields;
 use lapps_proto::rpc::{Encoding, JSON_PROTOCOL};
 
 pub struct SocketRoute {
@@ -20,12 +21,22 @@ pub struct SocketRoute {
 /// An upgrade that lacks only the word of `auth`.
 pub struct Opening {
     pub route: u32,
-    pub response: Vec<u8>,
+    /// The 101. An event stream has none.
+    pub response: Option<Vec<u8>>,
+    /// What middleware adds to it.
+    pub fields: Fields,
     /// If the route's own does not tell it.
     pub path: Option<Box<str>>,
     pub protocol: Option<Box<str>>,
     pub encoding: Option<Encoding>,
     pub deflate: Option<Agreement>,
+}
+
+impl Opening {
+    pub(super) fn of_event_stream(route: u32, path: Option<&str>) -> Self {
+        let (response, fields, protocol, encoding, deflate) = Default::default();
+        Self { route, response, fields, path: path.map(Box::from), protocol, encoding, deflate }
+    }
 }
 
 impl SocketRoute {
@@ -36,7 +47,11 @@ impl SocketRoute {
         let rules = Rules {
             max_message: options.max_message.unwrap_or(defaults.max_message).min(STRING_BYTES_MAX),
             max_buffered: options.max_buffered.unwrap_or(defaults.max_buffered).max(1),
-            idle_timeout: options.idle_timeout.map_or(defaults.idle_timeout, timeout),
+            // The client of an event stream never says anything.
+            idle_timeout: options
+                .idle_timeout
+                .map_or(defaults.idle_timeout, timeout)
+                .filter(|_| !options.is_event_stream),
             ..defaults.clone()
         };
         Ok(Self { options, rules: RefCell::new(vec![rules.into()]) })
@@ -64,7 +79,8 @@ impl SocketRoute {
         let encoding = if protocol == Some(JSON_PROTOCOL) { Encoding::Json } else { Encoding::Cbor };
         Opening {
             route,
-            response: upgrade.accept(protocol, &headers),
+            response: Some(upgrade.accept(protocol, &headers)),
+            fields: Fields::default(),
             path: path.map(Box::from),
             protocol: protocol.map(Box::from),
             encoding: self.options.is_rpc.then_some(encoding),

@@ -74,7 +74,7 @@ end
 local function open(crash, outcome, ...)
   if outcome ~= true then
     outcome = outcome or crash
-    errors.refuse(outcome.code, outcome.message, outcome.data)
+    errors.refuse(outcome.code, outcome.message, outcome.data, outcome.headers)
   end
   return ...
 end

@@ -110,6 +110,9 @@ end
 ---@return string answer for somebody who waits
 function handlers.failure(room, what, problem)
   local refusal = errors.is_refusal(problem) and { code = problem.code, message = problem.message, data = problem.data }
+  if refusal then
+    refusal.headers = errors.headers[problem]
+  end
   local answer = refusal and packing.pack(refusal)
   if not answer then
     handlers.report(room, what, problem)

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use lapps_doc::Value;
 use lapps_hub::{Hub, Message, Recall, Sender, Store, Subscription, TopicOptions, User};
 use lapps_lua::app::{
-    self, Answer, Body, Declaration, Declared, Description, Dial, Event, Flow, Level, Outcome, RequestParts,
-    Ticket, UpstreamEvent, Work,
+    self, Answer, Body, Declaration, Declared, Description, Dial, Event, FileWish, Flow, Level, Outcome,
+    RequestParts, Ticket, UpstreamEvent, Work,
 };
 use lapps_lua::{Failure, Warning};
 use lapps_net::Id;
 use lapps_proto::http::Fields;
 use lapps_proto::rpc::Encoding;
-use lapps_proto::{Kind, close};
+use lapps_proto::{Kind, close, event_stream};
 use lapps_rooms::{Rooms, TaskKind};
 use tracing::field::display;
 use tracing::{debug, error, info, warn};
@@ -24,7 +24,6 @@ use crate::app::delivery::Subscribers;
 use crate::app::exchanges::RequestId;
 use crate::app::topics::{Caller, Progress, Read, Topics};
 use crate::error::Cause;
-use crate::process::news::Group;
 
 impl app::Runtime for Worker {
     #[inline(always)]
@@ -130,6 +129,25 @@ impl app::Loader for Worker {
         Ok(declared)
     }
 
+    fn declare_middleware(&mut self, prefix: &str) -> Result<(), String> {
+        self.versions.loading_site(self.entered.version)?.middleware.add(prefix)
+    }
+
+    fn declare_on_error(&mut self) {
+        self.versions
+            .loading_site(self.entered.version)
+            .into_iter()
+            .for_each(|site| site.has_on_error = true);
+    }
+
+    fn declare_fields(&mut self, fields: &Fields) {
+        if let Ok(site) = self.versions.loading_site(self.entered.version) {
+            let mut all = site.fields.as_ref().map(|it| it.under(fields).into_owned()).unwrap_or_default();
+            all.append(fields);
+            site.fields = Some(all.into());
+        }
+    }
+
     fn note_file(&mut self, file: &Path) {
         self.application.watch(file);
     }
@@ -160,14 +178,31 @@ impl app::Responder for Worker {
         self.requests.parts(RequestId(handle), self.entered.payload.as_ref().map_or(&[], |it| it.body()))
     }
 
+    fn middleware(&self) -> &[u32] {
+        self.requests.middleware()
+    }
+
+    fn request_id(&self, handle: u64) -> String {
+        RequestId(handle).name(self.namespace.id_prefix, self.io.link.number())
+    }
+
+    fn find_file(&mut self, handle: u64, head: Option<Vec<u8>>, file: FileWish) -> Ticket {
+        let ticket = self.answers.issue(self.entered.version);
+        self.requests.find_file(RequestId(handle), head, file, ticket);
+        ticket
+    }
+
+    fn keep_fields(&mut self, handle: u64, fields: &Fields) {
+        self.requests.keep_fields(RequestId(handle), fields);
+    }
+
     fn receive_body(&mut self, handle: u64) -> bool {
         self.requests.receive_body(&mut self.io, RequestId(handle))
     }
 
     #[inline]
     fn respond(&mut self, handle: u64, status: u16, fields: &Fields, body: Body) -> bool {
-        let streams =
-            self.requests.exchanges().respond(&mut self.io, RequestId(handle), status, fields, body);
+        let streams = self.requests.respond(&mut self.io, RequestId(handle), status, fields, body);
         if streams && self.shutdown.is_some() {
             self.orders.push_back(Order::BreakOff(RequestId(handle)));
         }
@@ -226,6 +261,12 @@ impl app::Sockets for Worker {
         let ticket = self.answers.issue(self.entered.version);
         self.sockets.ask(&mut self.io.connections, id, ticket);
         Ok(ticket)
+    }
+
+    fn send_gap(&mut self, handle: u64, topic: &[u8]) {
+        self.io
+            .connections
+            .send_events(Id::from_bits(handle), |it| event_stream::write_event(Some("gap"), topic, it));
     }
 
     fn keep_packed(&mut self, handle: u64, packed: &[u8]) {
@@ -288,7 +329,7 @@ impl app::Publisher for Worker {
 
     fn set_presence(&mut self, handle: u64, topic: &str, user: &User) -> bool {
         let id = Id::from_bits(handle);
-        self.topics.set_presence(id, self.sockets.encoding(id), topic, user)
+        self.topics.set_presence(id, self.sockets.group(id), topic, user)
     }
 
     fn hold(&mut self, topic: &str) -> Outcome {
@@ -299,7 +340,7 @@ impl app::Publisher for Worker {
 
     fn address(&mut self, handle: Option<u64>, topic: &str) {
         let id = handle.map(Id::from_bits).filter(|&id| self.io.connections.is_open(id));
-        self.topics.address(id.map(|id| (id, self.sockets.encoding(id))), topic);
+        self.topics.address(id.map(|id| (id, self.sockets.group(id))), topic);
     }
 
     fn open_feed(&mut self, topic: &str, wish: Subscription) -> Outcome {
@@ -309,7 +350,7 @@ impl app::Publisher for Worker {
 
     fn stop_addressing(&mut self, handle: u64) {
         let id = Id::from_bits(handle);
-        self.topics.stop_addressing(id, self.sockets.encoding(id));
+        self.topics.stop_addressing(id, self.sockets.group(id));
     }
 
     fn read_feed(&mut self, feed: u64, handle: u64) -> Ticket {
@@ -331,7 +372,7 @@ impl app::Publisher for Worker {
 
     fn subscriptions(&mut self, handle: u64) -> Answer {
         let id = Id::from_bits(handle);
-        let answer = self.topics.subscriptions(id, self.sockets.encoding(id));
+        let answer = self.topics.subscriptions(id, self.sockets.group(id));
         // The client may now resume each of them.
         if let Ok(Value::Array(topics)) = &answer {
             self.sockets.grant_messages(id, topics.len());
@@ -362,7 +403,7 @@ impl app::RoomHost for Worker {
     fn member(&self, handle: u64, must_be_open: bool) -> Option<u64> {
         let id = Id::from_bits(handle);
         let is_there = self.sockets.has(id) && (!must_be_open || self.io.connections.is_open(id));
-        is_there.then(|| Group::of(self.sockets.encoding(id)).member(id))
+        is_there.then(|| self.sockets.group(id).member(id))
     }
 
     fn with_rooms<T>(

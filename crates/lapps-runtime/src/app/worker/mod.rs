@@ -145,7 +145,15 @@ impl Worker {
     /// Once the first version has loaded.
     pub fn begin_serving(&mut self) {
         self.versions.join_reloads();
-        self.rooms.follow_code(&mut self.versions, 0, self.io.now());
+        self.follow_code(0);
+    }
+
+    /// After a version has become the current one, in place of `old`.
+    fn follow_code(&mut self, old: u32) {
+        let fields = self.versions.current_site().fields.clone();
+        self.io.connections.set_refusal_fields(&fields.unwrap_or_default());
+        self.sockets.migrate_all();
+        self.rooms.follow_code(&mut self.versions, old, self.io.now());
     }
 
     /// Once a version's state has been dropped.
@@ -180,7 +188,7 @@ impl Worker {
         self.requests.exchanges().fail_all(&mut self.io, 500, |exchange| exchange.version == version);
         for id in self.sockets.ids_of(version) {
             self.sockets.close(&mut self.io.connections, id, close::INTERNAL_ERROR, "");
-            self.topics.forget(id, self.sockets.encoding(id));
+            self.topics.forget(id, self.sockets.group(id));
             self.rooms.disconnect(&self.sockets, id, self.io.now());
             self.sockets.remove(&mut self.io.connections, &mut self.versions, id);
         }
@@ -322,10 +330,7 @@ impl Worker {
             }
             Source::Versions => {
                 match self.versions.tend(now) {
-                    Some(Some(Change::Committed(old))) => {
-                        self.sockets.migrate_all();
-                        self.rooms.follow_code(&mut self.versions, old, now);
-                    }
+                    Some(Some(Change::Committed(old))) => self.follow_code(old),
                     Some(Some(Change::Expired(version))) => self.cut_version(version),
                     Some(None) => {}
                     None => self.scheduler.end_share(),
@@ -416,7 +421,7 @@ impl Worker {
             NetEvent::Proxied(id, client) => self.io.take_proxied(id, client.map(|it| *it)),
             NetEvent::Uploaded(id, upload) => {
                 let bytes = upload.bytes.len();
-                let action = self.requests.take_upload(&mut self.io, &self.versions, id, *upload);
+                let action = self.requests.take_upload(&mut self.io, &self.versions, id, upload);
                 if let Some(Action::Run(Step::Event(
                     version,
                     Event { kind: EventKind::Body, handle, .. },
@@ -447,7 +452,7 @@ impl Worker {
                         self.answers.resolve(ticket, Err("closed".into()));
                     }
                     self.sockets.end(&mut self.io.connections, id, &cause);
-                    self.topics.forget(id, self.sockets.encoding(id));
+                    self.topics.forget(id, self.sockets.group(id));
                 }
                 self.upstreams.end(&mut self.io, id, &cause);
                 return self.requests.end(id);
@@ -468,12 +473,15 @@ impl Worker {
         match action {
             Action::Run(step) => Some(step),
             Action::Upgrade(upgrade) => self.upgrade(upgrade).and(None),
+            Action::Answer(ticket, value) => self.answers.give(ticket, Ok(value)),
         }
     }
 
-    fn upgrade(&mut self, Upgrade { connection, version, opening }: Upgrade) -> Option<Id> {
+    fn upgrade(&mut self, Upgrade { connection, version, terms, opening }: Upgrade) -> Option<Id> {
         let connections = &mut self.io.connections;
-        self.sockets.open(connections, &mut self.versions, (connection, version), *opening).then_some(())?;
+        self.sockets
+            .open(connections, &mut self.versions, (connection, version, terms), *opening)
+            .then_some(())?;
         if self.shutdown.is_some() {
             self.sockets.close(connections, connection, close::GOING_AWAY, "");
         }
@@ -525,7 +533,7 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.topics.end_feeds(None);
-        self.sockets.ids().into_iter().for_each(|id| self.topics.forget(id, self.sockets.encoding(id)));
+        self.sockets.ids().into_iter().for_each(|id| self.topics.forget(id, self.sockets.group(id)));
     }
 }
 

@@ -8,7 +8,7 @@ end
 local definitions, reference = read("crates/lapps-lua/types/lapps.lua"), read("docs/reference.md")
 -- The reference leaves the details of some names to these pages.
 local manual = reference
-for _, page in ipairs({ "topics", "rooms", "clients", "connect", "crypto", "postgres", "sqlite" }) do
+for _, page in ipairs({ "http", "topics", "rooms", "clients", "connect", "crypto", "postgres", "sqlite" }) do
   manual = manual .. read("docs/" .. page .. ".md")
 end
 local problems = {}
@@ -99,6 +99,9 @@ check_options("HttpOptions", function(options) app.get("/", options, print) end)
 check_options("StaticOptions", function(options) app.static("/", ".", options) end)
 check_options("WsOptions", function(options) app.ws("/", options) end)
 check_options("RpcOptions", function(options) app.rpc("/", options) end)
+check_options("SseOptions", function(options) app.sse("/", options) end)
+check_options("FileOptions", function(options) app.file("name", options) end)
+check_options("CookieOptions", function(options) app.cookie("name", "", options) end)
 check_options("TaskOptions", function(options) app.task("name", print, options) end)
 check_options("TopicOptions", function(options) app.topic("name", options) end)
 check_options("PublishOptions", function(options) app.publish("name", "", options) end)
@@ -193,7 +196,11 @@ app.ws("/agreement/:when", {
   addressable = true,
   auth = function(req)
     req.user = { id = "anybody" }
+    req.state.id = req.id
     note_object("req", "Request", req, "PARTS")
+    req.headers["content-type"] = "multipart/form-data; boundary=b"
+    req.body = '--b\r\nContent-Disposition: form-data; name="a"; filename="a"\r\nContent-Type: a/b\r\n\r\n\r\n--b--'
+    note_object("part", "Part", req:parts()())
     return req.user
   end,
   message = function(conn, data)

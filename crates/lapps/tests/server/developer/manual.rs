@@ -3,7 +3,7 @@
 use super::{blocks, in_project};
 use crate::support::*;
 
-on_both_reactors!(the_tutorial_works, the_examples_in_the_reference_load);
+on_both_reactors!(the_tutorial_works, the_examples_in_the_reference_load, the_examples_of_http_work);
 
 fn the_tutorial_works(io: Io) {
     let page = "docs/tutorial.md";
@@ -38,6 +38,26 @@ fn the_examples_in_the_reference_load(io: Io) {
     assert_eq!(server.connect("/api").exchange(&call)["result"], json!([5]));
     server.wait_for_stderr("info: alive");
     assert!(!server.stderr().contains("error"));
+}
+
+fn the_examples_of_http_work(io: Io) {
+    let server = Installation::empty(io).application(&blocks("docs/http.md", "lua").concat()).start();
+    let curl = |path: &str, arguments: &[&str]| {
+        let mut command = server.home.isolated("curl");
+        command
+            .args(["-sS", "--noproxy", "*"])
+            .args(arguments)
+            .arg(format!("http://{}{path}", server.address));
+        Process::finish(command.current_dir(server.home.root()), 0).stdout()
+    };
+    assert_mentions(&curl("/admin/users", &["-i"]), &["303", "location: /login", "x-request-id: "]);
+    assert_mentions(&curl("/none", &["-i"]), &["404", "Content-Security-Policy", "<h1>Not Found</h1>"]);
+    assert_mentions(&curl("/login", &["-id", ""]), &["session=", "Max-Age=86400; Secure; HttpOnly"]);
+    std::fs::write(server.home.path("note.txt"), "remember\r\n--").unwrap();
+    let saved =
+        serde_json::from_str::<Value>(&curl("/attachments", &["-F", "a=b", "-F", "f=@note.txt"])).unwrap();
+    assert_eq!((&saved[0]["name"], &saved[0]["bytes"]), (&json!("note.txt"), &json!(12)));
+    assert_eq!(curl(&format!("/attachments/{}", saved[0]["id"].as_str().unwrap()), &[]), "remember\r\n--");
 }
 
 #[test]
