@@ -137,10 +137,13 @@ end
 
 ---@param activity string
 ---@param problem any
-function errors.report(activity, problem)
+---@param request integer? the handle of the one that has failed
+function errors.report(activity, problem, request)
+  -- This collects after a lack of memory, so nothing may allocate before it.
   if calls.is_memory_hopeless() then
     calls.ask_for_recovery()
   end
+  activity = request and "the request " .. calls.request_id(request) .. ", in " .. activity or activity
   calls.report(activity, errors.as_failure(problem))
 end
 

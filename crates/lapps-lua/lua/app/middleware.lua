@@ -81,7 +81,7 @@ local function fail(req, title, problem)
   elseif errors.is_refusal(problem) and problem.code >= 400 then
     return explain(req, problem, merge({}, errors.headers[problem]))
   end
-  response.report(title, req[1], problem)
+  errors.report(title, problem, req[1])
   return explain(req, { code = 500 }, {})
 end
 

@@ -76,13 +76,6 @@ function response.check_headers(headers)
   return fault
 end
 
----@param activity string
----@param handle integer the request's
----@param problem any
-function response.report(activity, handle, problem)
-  errors.report("the request " .. calls.request_id(handle) .. ", in " .. activity, problem)
-end
-
 ---@param job lapps.Job
 ---@param handle integer
 local function await_room(job, handle)
@@ -117,7 +110,7 @@ local function stream(route, handle, produce)
   local problem = errors.problem_of(produce, ok, result, reason)
   calls.end_stream(handle, not problem)
   if problem and problem ~= errors.GONE then
-    response.report("the stream of " .. route.title, handle, problem)
+    errors.report("the stream of " .. route.title, problem, handle)
   end
   -- Others may have been given `write`.
   local waiting = writers[handle] or {}
@@ -187,7 +180,7 @@ function response.refuse(activity, handle, problem, challenge)
     respond(host, handle, problem and 500 or 401, NONE, "", 0)
   end
   if problem and not json and problem ~= errors.GONE then
-    response.report(activity, handle, problem)
+    errors.report(activity, problem, handle)
   end
 end
 
