@@ -102,11 +102,12 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
     })?;
     binder.add(
         "declare_room",
-        |host, (name, durable, tick, idle): (String, Either<bool, f64>, Option<f64>, f64)| {
+        // The number is tried first, as any value passes for a boolean.
+        |host, (name, durable, tick, idle): (String, Either<f64, bool>, Option<f64>, f64)| {
             let durability = match durable {
-                Either::Left(false) => Durability::None,
-                Either::Left(true) => Durability::Strict,
-                Either::Right(seconds) => Durability::Periodic(Duration::from_secs_f64(seconds)),
+                Either::Right(false) => Durability::None,
+                Either::Right(true) => Durability::Strict,
+                Either::Left(seconds) => Durability::Periodic(Duration::from_secs_f64(seconds)),
             };
             let (tick, idle) = (tick.map(Duration::from_secs_f64), Duration::from_secs_f64(idle));
             host.declare_room(Kind { name, durability, tick, idle }).map(|()| true)

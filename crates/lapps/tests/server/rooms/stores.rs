@@ -6,6 +6,7 @@ use crate::topics::documented_user;
 on_both_reactors!(
     a_store_keeps_any_bytes_in_order,
     values_come_back_as_they_were,
+    a_room_that_saves_now_and_then_outlives_a_kill,
     a_call_with_a_key_runs_once,
     one_process_has_a_data_folder,
     rooms_run_on_shards_and_behind_sentinel,
@@ -49,6 +50,27 @@ fn a_store_keeps_any_bytes_in_order(io: Io) {
             }
         }
         assert!(!site.stderr().contains("error"), "{}", site.stderr());
+    });
+}
+
+fn a_room_that_saves_now_and_then_outlives_a_kill(io: Io) {
+    alone_and_joined(io, |mut site| {
+        let mut ann = site.client(0, "ann");
+        for count in 1..=3 {
+            assert_eq!(ann.add("periodic", "a", &format!("token{count}")), Ok(count));
+            ann.run_in("periodic", "a", &format!("room.state.mark = 'mark' .. {count}"));
+            let broker = site.broker.as_ref().map(|it| format!("--broker {}", it.url())).unwrap_or_default();
+            wait_until("the state to be saved", || {
+                let (home, mark) = (&site.nodes[0].home, format!("mark{count}"));
+                let _ = fs::remove_file(home.path("seen.rooms"));
+                data(home, &format!("export site seen.rooms {broker}"), 0);
+                String::from_utf8_lossy(&fs::read(home.path("seen.rooms")).unwrap()).contains(&mark)
+            });
+        }
+        site.restart(Signal::KILL);
+        let (mut ann, look) = (site.client(0, "ann"), "return { room.state.mark, #room.store:list('') }");
+        wait_until("a new owner", || ann.try_in("periodic", "a", look).is_ok());
+        assert_eq!(ann.try_in("periodic", "a", look), Ok(json!(["mark3", 3])));
     });
 }
 
