@@ -114,8 +114,8 @@ end
 ---@return string
 function checks.show(value)
   local kind = type(value)
-  if kind == "string" and #value <= 40 then
-    return '"' .. value .. '"'
+  if kind == "string" then
+    return #value <= 40 and '"' .. value .. '"' or "a string of " .. #value .. " bytes"
   end
   return (kind == "nil" or kind == "number" or kind == "boolean") and tostring(value) or "a " .. kind
 end

@@ -17,6 +17,50 @@ local function is_plain(value)
   return kind == "string" or kind == "number" or kind == "boolean" or value == null or digits_of(value) ~= nil
 end
 
+local LEVELS_MAX, NAMED_LEVELS_MAX = 100, 6
+
+---@param source table
+---@param level integer
+---@param seen table<table, true>?
+---@return string? fault
+---@return string? path from the source
+local function find_fault(source, level, seen)
+  if level > LEVELS_MAX then
+    return not seen and "is over 100 levels deep, or contains itself" or nil, ""
+  end
+  for key, value in next, source do
+    local fault, path
+    if not is_plain(key) then
+      return "has a key that is not plain data", ""
+    elseif not is_plain(value) then
+      fault = type(value) == "table" and "has a metatable, so it is" or "is a " .. type(value) .. ", which is"
+      fault, path = fault .. " not plain data", ""
+    elseif type(value) == "table" and not (seen and seen[value]) then
+      if seen then
+        seen[value] = true
+      end
+      fault, path = find_fault(value, level + 1, seen)
+    end
+    if fault then
+      local step = type(key) == "string" and "." .. key or "[" .. tostring(key) .. "]"
+      return fault, level < NAMED_LEVELS_MAX and step .. path or step
+    end
+  end
+end
+
+---Says which part of a table is not plain, and why.
+---@param root table
+---@param name string the root's
+---@param is_graph boolean whether it may contain itself
+---@return string?
+function plain.explain(root, name, is_graph)
+  local fault, path = find_fault(root, 1, is_graph and {} or nil)
+  if not is_plain(root) then
+    fault, path = "has a metatable, so it is not plain data", ""
+  end
+  return fault and "`" .. name .. path .. "` " .. fault
+end
+
 ---Tables may contain themselves and each other, to any depth: each becomes a flat list, and is named by its number.
 ---@param root table
 ---@return string bytes

@@ -53,7 +53,7 @@ end
 local function pack(name, ...)
   local body, reason = packing.pack(...)
   if not body or #body > MESSAGE_BYTES_MAX then
-    checks.misuse(name .. ": an argument cannot be sent: " .. (reason or "they have over 16 MiB"))
+    checks.misuse(name .. ": an argument cannot be sent: " .. (reason or "together they have over 16 MiB"))
   end
   return body --[[@as string]]
 end

@@ -54,8 +54,15 @@ local function perform(room, handler, step, ...)
     return answer, problem
   end
   local state, fault = packing.tree(room.state)
-  if not state or #state > STATE_BYTES_MAX then
-    fault = fault or "it has over 8 MiB; keep more in room.store"
+  if type(room.state) ~= "table" then
+    fault = "it must be a table, not " .. prelude.checks.show(room.state)
+  elseif state and #state > STATE_BYTES_MAX then
+    fault = "it has over 8 MiB; keep more in room.store"
+  elseif state ~= room._saved then
+    -- The encoder passes over metatables in silence, and names no key.
+    fault = prelude.plain.explain(room.state, "room.state", false) or fault
+  end
+  if fault then
     return nil, errors.blame(handler, "room.state cannot be saved: " .. fault)
   end
   return answer, state

@@ -2,7 +2,7 @@
 local prelude = ... --[[@as lapps.AppPrelude]]
 local calls, effects, errors, handlers = prelude.calls, prelude.effects, prelude.errors, prelude.handlers
 local alarms, members, packing, requests = prelude.alarms, prelude.members, prelude.packing, prelude.requests
-local run, finish, unanswered = handlers.run, handlers.finish, requests.unanswered
+local run, finish, unanswered, plain = handlers.run, handlers.finish, requests.unanswered, prelude.plain
 local event, now, take_task, xpcall = prelude.native.event, prelude.native.now, calls.take_room_task, xpcall
 
 local Task, WARNING = prelude.codes.RoomTask, prelude.codes.Level.Warn
@@ -11,7 +11,10 @@ local Task, WARNING = prelude.codes.RoomTask, prelude.codes.Level.Warn
 local life = {}
 
 local rooms = {} ---@type table<integer, lapps.Room>
-local has_warned_of_loss = false
+
+-- Each loss is logged once, up to this many.
+local LOSSES_MAX = 1000
+local losses, loss_count = {}, 0 ---@type table<string, true>, integer
 
 local function nothing() end
 
@@ -21,10 +24,13 @@ local function nothing() end
 ---@param left_out string?
 ---@return string bytes
 local function check_loss(room, where, bytes, left_out)
-  if left_out and not has_warned_of_loss then
-    has_warned_of_loss = true
-    local place = where .. " of `" .. room._kind.name .. "`"
-    calls.log(WARNING, "`" .. left_out .. "` in " .. place .. " is not plain data, so it is not kept")
+  local loss = left_out and room._kind.name .. where .. left_out
+  if loss and not losses[loss] and loss_count < LOSSES_MAX then
+    losses[loss], loss_count = true, loss_count + 1
+    local fault = where == "room.state" and type(room.state) == "table" and plain.explain(room.state, where, true)
+    local place = "the room " .. calls.encode_json(room.id) .. " of `" .. room._kind.name .. "`"
+    fault = fault or "`" .. left_out .. "` in " .. where .. " is not plain data"
+    calls.log(WARNING, fault .. ", and " .. place .. " does not keep it")
   end
   return bytes
 end

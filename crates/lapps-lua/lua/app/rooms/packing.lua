@@ -93,7 +93,7 @@ function packing.restore(bytes)
   if bytes == "" then
     return {}
   elseif sub(bytes, 1, 1) == GRAPH then
-    return plain.unpack(sub(bytes, 2)).state
+    return plain.unpack(sub(bytes, 2)).state or {}
   end
   return (input:set(bytes):skip(1):decode())
 end

@@ -100,6 +100,22 @@ requests[Act.Send] = function(room, _, body)
   call(room, false, unpack(body))
 end
 
+---A client must not be told of a failure once the method's changes have been committed.
+---@param room lapps.Room
+---@param handler function
+---@param ... any
+---@return string?, any
+local function answered_for_wire(room, handler, ...)
+  local result, reason = handler(room, ...)
+  if room._is_strict and result ~= nil then
+    local is_fit, fault = calls.encode_json(result)
+    if not is_fit then
+      return nil, errors.blame(handler, "the result cannot be sent: " .. fault)
+    end
+  end
+  return answer_of(handler, result, reason)
+end
+
 ---@param room lapps.Room
 ---@param member lapps.Member?
 ---@param name string
@@ -110,7 +126,7 @@ local function call_method(room, member, name, ...)
     finish(room, member and UNKNOWN_METHOD or NOT_MEMBER)
     return
   end
-  local answer, rest = run(room, handler, answered, member, ...)
+  local answer, rest = run(room, handler, answered_for_wire, member, ...)
   finish(room, answer or failure(room, "the method `" .. name .. "`", rest), answer and rest)
 end
 

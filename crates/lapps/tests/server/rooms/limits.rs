@@ -4,7 +4,7 @@ use std::thread;
 
 use super::*;
 
-on_both_reactors!(misuse_is_named, each_limit_refuses, a_flooded_room_slows_only_its_senders);
+on_both_reactors!(what_cannot_be_kept_or_sent_is_named, misuse_is_named, each_limit_refuses, a_flooded_room_slows_only_its_senders);
 
 fn misuse_is_named(io: Io) {
     let site = Site::start(io, Shape::OneWorker);
@@ -93,4 +93,29 @@ fn a_flooded_room_slows_only_its_senders(io: Io) {
         ann.run("app.shared:set('go', true)");
         (0..COUNT).for_each(|_| _ = flooder.expect(&frame));
     });
+}
+
+fn what_cannot_be_kept_or_sent_is_named(io: Io) {
+    let mut site = Site::start(io, Shape::OneWorker);
+    let mut ann = site.client(0, "ann");
+    ann.join("strict", "a");
+    let faults = [
+        ("room.state.a = { setmetatable({}, {}) }", "`room.state.a[1]` has a metatable"),
+        ("room.state.host = member", "`room.state.host` has a metatable"),
+        ("room.state.f = print", "`room.state.f` is a function"),
+        ("room.state.up = room.state", "or contains itself"),
+        ("room.state = nil", "it must be a table, not nil"),
+        ("return { [7] = true }", "the result cannot be sent: a table's numeric keys"),
+        ("return '\\255'", "UTF-8"),
+    ];
+    for (code, message) in faults {
+        assert_eq!(ann.act("strict", "a", &format!("room.state.gold = 1 {code}")), Err(-32603), "{code}");
+        site.nodes[0].wait_for_stderr(message);
+        assert_eq!(ann.act("strict", "a", "return room.state"), Ok(json!({})), "{code}");
+    }
+    ann.run_in("plain", "b", "room.state.deep = { f = print }");
+    ann.run_in("plain", "c", "room.state.g = print");
+    site.reload();
+    site.nodes[0].wait_for_stderr("`room.state.deep.f` is a function, which is not plain data, and the room \"b\"");
+    site.nodes[0].wait_for_stderr("`room.state.g` is a function");
 }
