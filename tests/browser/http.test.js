@@ -9,7 +9,7 @@ import { until } from "../support/until.js";
 const manual = readFileSync(join(import.meta.dirname, "../../docs/http.md"), "utf8");
 const blocks = (language) => [...manual.matchAll(new RegExp("```" + language + "\n(.*?)```", "gs"))].map((it) => it[1]);
 
-const FORM = `<!doctype html><meta charset="utf-8"><link rel="icon" href="favicon.svg"><script src="main.js"></script>
+const FORM = `<!doctype html><meta charset="utf-8"><script src="main.js"></script>
   <form method="post" action="/attachments" enctype="multipart/form-data"><input type="file" name="f"><button>`;
 
 async function openManual(t, io) {
@@ -19,7 +19,7 @@ async function openManual(t, io) {
   writeFileSync(join(folder, "app.lua"), ['local app = require "lapps"', ...blocks("lua"), own].join("\n"));
   mkdirSync(join(folder, "public"));
   writeFileSync(join(folder, "public/index.html"), FORM);
-  writeFileSync(join(folder, "public/favicon.svg"), '<svg xmlns="http://www.w3.org/2000/svg"/>');
+  writeFileSync(join(folder, "public/favicon.ico"), "");
   const script = "window.shown = []; const show = (data) => shown.push(data);" + blocks("js")[0] + "window.news = news;";
   writeFileSync(join(folder, "public/main.js"), script);
   const server = await startServer(t, io, folder);

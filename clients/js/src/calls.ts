@@ -17,6 +17,8 @@ export interface Request {
   timeoutMs: number;
   kind: "call" | "idempotent" | "notification";
   gate?: Gate;
+  /** The one in its bytes. */
+  id?: number;
 }
 
 interface Call extends Request {
@@ -111,6 +113,7 @@ export class Calls {
     }
     call.isSent = true;
     this.#connection.send(call.bytes, {
+      id: call.id,
       deadline: call.deadline,
       answer: (error, result) => {
         if (!this.#pending.has(call)) this.#abandoned--;

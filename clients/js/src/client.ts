@@ -6,6 +6,8 @@ import { check } from "./options.js";
 import { Session } from "./session.js";
 import type * as api from "./types.js";
 
+let lastCallId = 0;
+
 /** A connection to a route of `app.rpc`. It connects at once, and reconnects until it is closed. */
 export class Client {
   /**
@@ -29,7 +31,9 @@ export class Client {
     checkRequest(method, params);
     check("call", options);
     const kind = options.idempotent ? "idempotent" : "call";
-    return (await this._session().request(method, encodeRequest(method, params), kind, options.timeoutMs)) as Result;
+    const id = ++lastCallId;
+    const bytes = encodeRequest(method, params, undefined, id);
+    return (await this._session().request(method, bytes, kind, options.timeoutMs, id)) as Result;
   }
 
   /** Runs a method, with no answer. Resolves once the socket has the message, which does not prove its arrival. */

@@ -1,6 +1,6 @@
 // The messages of the LAppS protocol, as CBOR.
 //
-// Nothing may leave that the server cannot read: it answers even a broken notification, and as responses are matched
+// Nothing may leave that the server cannot read: it answers even a broken notification, and as responses may be matched
 // by order, that answer would be taken for another call's.
 
 import { decode, encode } from "cborg";
@@ -12,6 +12,8 @@ export const PRESENCE_CHANGE = -2;
 export const USER_MESSAGE = -3;
 export const SERVER_CALL = -4;
 export const ROOM_MESSAGE = -5;
+/** The server says that it answers requests with an id in any order. */
+export const IDS_NOTICE = -6;
 
 const MAX_DEPTH = 256;
 const MAX_PARAMS = 255;
@@ -24,7 +26,7 @@ export interface Incoming {
   topic?: string;
   position?: string;
   kind?: string;
-  /** Of a call from the server, or of a room. */
+  /** Of a call in either direction, or of a room. */
   id?: number | string;
   room?: string;
   left?: LeftReason | "gap";
@@ -37,9 +39,9 @@ export interface WireChange {
   left?: string[];
 }
 
-/** With a `cid`, it is a notification. */
-export function encodeRequest(method: string, params: unknown[], cid?: number): Uint8Array {
-  return encode(plain({ lapps: 1, method, params, cid }, 1));
+/** With a `cid`, it is a notification. With an `id`, a route with `concurrent` runs it beside others. */
+export function encodeRequest(method: string, params: unknown[], cid?: number, id?: number): Uint8Array {
+  return encode(plain({ lapps: 1, method, params, cid, id }, 1));
 }
 
 /** To a call from the server. */

@@ -1,6 +1,6 @@
 // One socket, from its opening to its end. Matches responses to requests, and notices when the peer has gone.
 
-import { decodeIncoming, encodeRequest, RESPONSE, type Incoming } from "./codec.js";
+import { decodeIncoming, encodeRequest, IDS_NOTICE, RESPONSE, type Incoming } from "./codec.js";
 import { LappsError } from "./errors.js";
 import type { Settings } from "./options.js";
 import type { Closure } from "./types.js";
@@ -16,6 +16,7 @@ export type Answer = (error: LappsError | undefined, result?: unknown) => void;
 interface Awaited {
   answer: Answer;
   deadline: number;
+  id?: number;
 }
 
 interface Listener {
@@ -32,6 +33,7 @@ export class Connection {
   readonly #awaited: Awaited[] = [];
   #heartbeat?: ReturnType<typeof setInterval>;
   #hasHeard = false;
+  #hasIds = false;
   #oldestAtLastBeat?: Awaited;
 
   constructor(address: string, settings: Settings, listener: Listener) {
@@ -96,18 +98,28 @@ export class Connection {
     this.#hasHeard = true;
     try {
       const incoming = decodeIncoming(frame);
+      if (incoming.cid === IDS_NOTICE) {
+        this.#hasIds = true;
+        return;
+      }
       if (incoming.cid !== RESPONSE) {
         this.#listener.notified(incoming);
         return;
       }
       const { error, result } = incoming;
-      const awaited = this.#awaited.shift();
+      const awaited = this.#takeAwaited(incoming);
       if (!awaited) throw new TypeError("it answers no request");
       awaited.answer(error ? new LappsError(error.code, error.message, error.data) : undefined, result?.[0]);
     } catch (error) {
       const reason = `the server's message is not of the LAppS protocol: ${(error as Error).message}`;
       this.#listener.ended({ code: PROTOCOL_ERROR, reason });
     }
+  }
+
+  /** Unless the server has said that it sends ids back, all responses come in order. */
+  #takeAwaited({ id }: Incoming): Awaited | undefined {
+    const place = this.#hasIds ? this.#awaited.findIndex((awaited) => awaited.id === id) : 0;
+    return place > 0 ? this.#awaited.splice(place, 1)[0] : place === 0 ? this.#awaited.shift() : undefined;
   }
 
   // A page sees no pings, so it has to ask; any answer will do, "no such method" too. A request that is under way

@@ -70,9 +70,9 @@ export class Session {
     return this.#state;
   }
 
-  request(method: string, bytes: Uint8Array, kind: Request["kind"], timeoutMs = this.#settings.timeoutMs) {
+  request(method: string, bytes: Uint8Array, kind: Request["kind"], timeoutMs = this.#settings.timeoutMs, id?: number) {
     if (this.#closedError) throw this.#closedError;
-    return this.#calls.add({ method, bytes, kind, timeoutMs });
+    return this.#calls.add({ method, bytes, kind, timeoutMs, id });
   }
 
   listen(channel: Channel): () => void {

@@ -294,6 +294,7 @@ function app.user(id) end
 ---@field message? lapps.app.OnMessage
 
 ---@class lapps.app.RpcOptions: lapps.app.SocketOptions
+---@field concurrent? boolean requests with an id run side by side
 ---@field methods? table<string, fun(conn: lapps.app.Conn, ...: any): any, any>
 
 ---Takes WebSocket connections. A connection's handlers run one at a time, in order.
@@ -537,20 +538,48 @@ function app.after(seconds, fn) end
 ---@return lapps.app.Timer
 function app.every(seconds, fn) end
 
+---@class lapps.app.Job
+local job = {}
+
+---Gives its function's results, or nil and "timeout", "cancelled" or the message of its error.
+---@param timeout? number
+---@return any ...
+function job:wait(timeout) end
+
+---Ends it where it waits.
+---@return boolean was_running
+function job:cancel() end
+
 ---Runs a function beside the caller. Not at load time: use `app.task`.
 ---@param fn function
 ---@param ... any its arguments
+---@return lapps.app.Job
 function app.spawn(fn, ...) end
+
+---As `app.spawn`, but the job is cancelled when the connection closes.
+---@param fn function
+---@param ... any its arguments
+---@return lapps.app.Job
+function conn:spawn(fn, ...) end
 
 ---@return number seconds since 1970, with a fraction
 function app.now() end
 
 ---@class lapps.app.TaskOptions
 ---@field scope? "cluster"|"process" once per cluster (the default), or once per node
+---@field cron? string the times at which it runs, such as "0 3 * * *"
+---@field zone? string that of `cron`; "UTC" by default
+---@field grace? number for how long it may go on once `stopping` is set; 0 by default
+---@field spread? boolean it runs on another worker than the other tasks
+
+---@class lapps.app.Task
+---@field name string
+---@field stopping boolean a reload or a stop has begun
+---@field epoch integer rises each time that the task comes to another node or to new code
 
 ---Declares a background job. It starts again after an error and on a reload. Its timers and sockets end with it.
 ---@param name string
----@param fn function
+---@param fn fun(task: lapps.app.Task): any
 ---@param options? lapps.app.TaskOptions
 function app.task(name, fn, options) end
 

@@ -59,14 +59,22 @@ impl From<Unreadable> for Rejection {
 impl Rejection {
     /// The error response that the client gets. It has none of the client's bytes.
     pub fn reply(&self) -> Value {
+        self.reply_to(None)
+    }
+
+    /// Likewise, for a call that may have an id.
+    pub fn reply_to(&self, id: Option<u64>) -> Value {
         let (code, message, detail) = match self {
             Self::Unreadable(error) => (PARSE_ERROR, "Parse error", error.clone()),
             Self::Invalid(rule) => (INVALID_REQUEST, "Invalid Request", (*rule).into()),
         };
         let error =
             object([("code", code.into()), ("data", detail.as_str().into()), ("message", message.into())]);
-        let reply =
-            error.and_then(|error| object([("cid", 0.into()), ("error", error), ("status", 0.into())]));
+        let reply = error.and_then(|error| {
+            let members = [("cid", 0.into()), ("error", error), ("status", 0.into())].into_iter();
+            let members = members.chain(id.map(|id| ("id", Value::Unsigned(id))));
+            Value::object(members.map(|(key, value)| (key.into(), value)).collect())
+        });
         reply.expect("it is small")
     }
 }

@@ -23,6 +23,8 @@ pub enum Cause {
     NotReloaded(Failure),
     /// With what the application was doing.
     Handler(String, Failure),
+    /// Likewise, after the id of the request.
+    Request(String, String, Failure),
 }
 
 impl Error {

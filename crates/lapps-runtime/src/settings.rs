@@ -19,6 +19,7 @@ pub struct Settings {
     pub acl: Acl,
     pub proxies: Proxies,
     pub max_connections: usize,
+    pub max_connections_per_address: Option<usize>,
     /// What a connection counts in a worker's load, where a waiting event counts 1.
     pub connection_weight: f64,
     pub auto_fragment: bool,
@@ -37,6 +38,9 @@ pub struct Settings {
     pub broker_bcast: bool,
     /// Whether anybody reads the meters.
     pub is_metered: bool,
+    pub logs_access: bool,
+    /// The time after which a handler that waits is warned of.
+    pub slow_handler: Option<Duration>,
 }
 
 impl Settings {

@@ -30,6 +30,19 @@ pub fn error(Error { name, cause }: &Error) -> Diagnostic {
                 .help(application_help(failure))
         }
         Cause::Handler(activity, failure) => describe(failure, &format!("in {activity} of `{name}`")),
+        Cause::Request(id, activity, failure) => {
+            describe(failure, &format!("in the request {id}, in {activity} of `{name}`"))
+        }
+    }
+}
+
+/// The same words each time that an error repeats.
+pub fn in_general(whole: &Error) -> Diagnostic {
+    match &whole.cause {
+        Cause::Request(_, activity, failure) => {
+            describe(failure, &format!("in {activity} of `{}`", whole.name))
+        }
+        _ => error(whole),
     }
 }
 

@@ -44,6 +44,7 @@ pub fn start_runtime(
         acl: server.acl.clone(),
         proxies: server.operating.proxies.clone(),
         max_connections: server.max_connections,
+        max_connections_per_address: server.operating.max_connections_per_address,
         connection_weight: server.connection_weight,
         auto_fragment: server.auto_fragment,
         buffer_budget: server.buffer_budget.unwrap_or_else(memory::default_buffer_budget),
@@ -56,6 +57,8 @@ pub fn start_runtime(
         broker: server.broker.clone(),
         broker_bcast: server.broker_bcast,
         is_metered: server.operating.admin.is_some(),
+        logs_access: server.operating.logs_access,
+        slow_handler: server.operating.slow_handler,
     };
     server.broker.iter().filter_map(|broker| broker.warning()).for_each(|warning| warn!("{warning}"));
     memory::document_weight_max().into_iter().for_each(lapps_doc::limit_weight);

@@ -43,7 +43,8 @@ impl Platform for System {
     }
 
     fn report(&self, meters: &Meters, error: &Error) {
-        report(meters, &error.name, &explain::error(error));
+        count(meters, &error.name, &explain::in_general(error));
+        explain::error(error).log();
     }
 
     fn warn(&self, warning: Warning) {
@@ -64,7 +65,11 @@ impl Platform for System {
 
 /// Logs a failure of a service's code, and keeps it for the admin port.
 pub fn report(meters: &Meters, service: &str, error: &Diagnostic) {
+    count(meters, service, error);
+    error.log();
+}
+
+fn count(meters: &Meters, service: &str, error: &Diagnostic) {
     let text = error.to_string();
     meters.add_error(service, text.strip_prefix("error: ").unwrap_or(&text));
-    error.log();
 }

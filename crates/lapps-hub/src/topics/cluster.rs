@@ -5,6 +5,13 @@ use std::sync::Arc;
 use super::broker::{Attachment, BrokerStatus, MESSAGE_BYTES_MAX, Order, Receipt, Reply, ScriptCall, Sender};
 use super::{Hub, Message, TopicError, TopicOptions};
 
+pub struct Run {
+    /// It rises each time that a task begins.
+    pub epoch: u64,
+    /// The last due time for which the task had run, or else the time at which it first began.
+    pub covered: u64,
+}
+
 impl Hub {
     #[inline]
     pub fn has_broker(&self) -> bool {
@@ -62,6 +69,22 @@ impl Hub {
     pub async fn next_task_term(self: Arc<Self>, task: String, known: Option<u64>) -> Option<u64> {
         let broker = self.broker.as_ref()?;
         broker.tasks.next_term(&task, known, || broker.tell(&"".into(), Order::WantBeat)).await
+    }
+
+    /// Notes that a task begins at this time, or that it runs for this due time. Times are seconds since 1970.
+    pub async fn note_run(self: Arc<Self>, task: String, time: u64, is_due: bool) -> Result<Run, TopicError> {
+        let (sender, reply) = tokio::sync::oneshot::channel();
+        if let Some(broker) = &self.broker {
+            broker.ask(&task, Order::NoteRun(time, is_due, sender))?;
+        }
+        let reply = reply.await.unwrap_or_else(|_| Ok(String::new()))?;
+        let parse = |(epoch, covered): (&str, &str)| {
+            Some(Run { epoch: epoch.parse().ok()?, covered: covered.parse().ok()? })
+        };
+        reply
+            .split_once(' ')
+            .and_then(parse)
+            .ok_or_else(|| TopicError::Broker("the broker did not answer".into()))
     }
 
     /// Once, before [`Self::run`] is polled.

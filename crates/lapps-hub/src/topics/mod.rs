@@ -36,6 +36,7 @@ use tokio::sync::Notify;
 pub use self::broker::{Attachment, Roster, ScriptCall, ScriptError};
 use self::broker::{Broker, Order};
 pub use self::broker::{BrokerAddress, BrokerAnswer, BrokerStatus, Inbox, Receipt, Reply, Sender};
+pub use self::cluster::Run;
 pub use self::error::TopicError;
 pub use self::history::Recall;
 use self::membership::Subscriptions;

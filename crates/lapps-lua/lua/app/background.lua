@@ -1,15 +1,15 @@
--- Work that no client asks for: timers and spawned functions.
+-- Work that no client asks for: timers, and what spawned functions have in common with them.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local app, checks, errors, jobs, timers = prelude.app, prelude.checks, prelude.errors, prelude.jobs, prelude.timers
-local calls, effects, clock, now = prelude.calls, prelude.effects, timers.clock, prelude.native.now
-local next, pairs, select, setmetatable, unpack, xpcall = next, pairs, select, setmetatable, unpack, xpcall
+local calls, clock, now = prelude.calls, timers.clock, prelude.native.now
+local next, pairs, setmetatable, xpcall = next, pairs, setmetatable, xpcall
 local getmetatable, frexp = getmetatable, math.frexp
-
-local NO_ARGUMENTS = { n = 0 }
 
 ---@class lapps.Background
 ---@field is_loading boolean
-local background = { is_loading = true }
+---@field is_retired boolean
+---@field refusals integer the calls that a quota has refused
+local background = { is_loading = true, is_retired = false, refusals = 0 }
 
 -- A worker may have this many more timers, and as many more spawned functions, for each of its WebSockets.
 local MORE_FOR_EACH_SOCKET = 4
@@ -21,7 +21,6 @@ local INFO = prelude.codes.Level.Info
 ---@field limit integer
 ---@field used integer by those whose callback has yet to return
 local TIMERS = { what = "timers", limit = 1000000, used = 0 }
-local SPAWNED = { what = "spawned functions", limit = 100000, used = 0 } ---@type lapps.Quota
 
 ---@class lapps.Timer: lapps.Deadline, lapps.Part
 ---@field activity string
@@ -30,16 +29,14 @@ local SPAWNED = { what = "spawned functions", limit = 100000, used = 0 } ---@typ
 ---@field holder lapps.Owner? the set that it is in, until it is over
 ---@field quota lapps.Quota? the one that it counts against, until it is over
 ---@field interval number?
----@field arguments table?
 local Timer = { handle = 0 }
-Timer.__index = Timer
+Timer.__index, background.Timer = Timer, Timer
 
 -- The timers that belong to no task.
 local loose = {} ---@type lapps.Owner
-local is_retired = false
 
--- Calls that a quota has refused, and callbacks that have failed for that.
-local refusals, refused_callbacks = 0, 0
+-- Callbacks that have failed as a quota refused them.
+local refused_callbacks = 0
 
 ---Parts of it that have ended may have started more.
 ---@param owner lapps.Owner
@@ -80,7 +77,12 @@ end
 ---Timers that multiply fail at their limit for as long as they run, which would flood the log.
 ---@param timer lapps.Timer
 ---@param problem any
-local function report_refusal(timer, problem)
+---@param refusals integer those from before the callback
+function background.report(timer, problem, refusals)
+  if background.refusals == refusals or jobs.current ~= jobs.dispatcher then
+    errors.report(timer.activity, problem)
+    return
+  end
   refused_callbacks = refused_callbacks + 1
   if frexp(refused_callbacks) == 0.5 then
     local failure = errors.as_failure(problem)
@@ -93,9 +95,9 @@ function Timer:fire()
   if jobs.has_lost_lease(self.owner) then
     return
   end
-  local arguments, earlier_refusals = self.arguments or NO_ARGUMENTS, refusals
+  local refusals = background.refusals
   jobs.owner = self.owner
-  local problem = background.attempt(self.callback, unpack(arguments, 1, arguments.n))
+  local problem = background.attempt(self.callback)
   jobs.owner = nil
   if self.interval and self.holder then
     -- On its grid, without the times that have passed meanwhile.
@@ -104,10 +106,8 @@ function Timer:fire()
   else
     self:stop()
   end
-  if problem and refusals > earlier_refusals and jobs.current == jobs.dispatcher then
-    report_refusal(self, problem)
-  elseif problem then
-    errors.report(self.activity, problem)
+  if problem then
+    background.report(self, problem, refusals)
   end
 end
 
@@ -120,7 +120,7 @@ local function new_timer(name, callback, quota)
   if background.is_loading then
     checks.misuse(name .. " at load time would run once on each worker; call it inside app.task(name, fn)")
   elseif quota.used >= quota.limit and quota.used >= quota.limit + MORE_FOR_EACH_SOCKET * calls.socket_count() then
-    refusals = refusals + 1
+    background.refusals = background.refusals + 1
     checks.misuse(name .. ": this worker has " .. quota.used .. " " .. quota.what .. " already, which is the limit")
   end
   return setmetatable({ activity = "a callback of " .. name, callback = callback, owner = jobs.owner }, Timer)
@@ -132,7 +132,7 @@ end
 ---@param seconds number
 ---@return lapps.Timer
 local function start(timer, quota, holder, seconds)
-  if holder and is_retired then
+  if background.is_retired and quota == TIMERS then
     return timer
   elseif holder then
     timer.holder, holder[timer] = holder, true
@@ -142,6 +142,8 @@ local function start(timer, quota, holder, seconds)
   quota.used = quota.used + 1
   return timer
 end
+
+background.new_timer, background.start = new_timer, start
 
 ---@param seconds any
 function app.sleep(seconds)
@@ -167,19 +169,6 @@ function app.every(seconds, callback)
   return start(timer, TIMERS, jobs.owner or loose, seconds)
 end
 
----@param callback any
----@param ... any
-function app.spawn(callback, ...)
-  local timer = new_timer("app.spawn", callback, SPAWNED)
-  timer.arguments = { n = select("#", ...), ... }
-  if effects.are_held() then
-    effects.hold(start, timer, SPAWNED, nil, 0)
-    return
-  end
-  -- Outside a task it is the rest of a handler's work, so a reload lets it run.
-  start(timer, SPAWNED, timer.owner, 0)
-end
-
 ---@return number
 function app.now()
   return now()
@@ -197,8 +186,18 @@ function background.log_pending()
   end
 end
 
+---One whose callback is running goes on until that returns.
+---@param owner lapps.Owner
+function background.cancel_timers(owner)
+  for part in pairs(owner) do
+    if getmetatable(part) == Timer then
+      (part --[[@as lapps.Timer]]):cancel()
+    end
+  end
+end
+
 function background.retire()
-  is_retired = true
+  background.is_retired = true
   background.stop_all(loose)
 end
 

@@ -28,6 +28,8 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 ---@field clients lapps.Clients
 ---@field sql lapps.Sql
 ---@field background lapps.Background
+---@field spawned lapps.SpawnedFunctions
+---@field slow lapps.SlowHandlers
 ---@field loading lapps.Loading
 ---@field routes lapps.Routes
 ---@field request lapps.Requests

@@ -143,8 +143,7 @@ function errors.report(activity, problem, request)
   if calls.is_memory_hopeless() then
     calls.ask_for_recovery()
   end
-  activity = request and "the request " .. calls.request_id(request) .. ", in " .. activity or activity
-  calls.report(activity, errors.as_failure(problem))
+  calls.report(activity, errors.as_failure(problem), request)
 end
 
 return errors

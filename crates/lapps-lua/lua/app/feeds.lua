@@ -55,6 +55,8 @@ local function read(feed)
   return nil
 end
 
+prelude.slow.patient[read] = true
+
 ---@param topic any
 ---@param options any
 ---@return fun(): any, string?, string?

@@ -9,7 +9,7 @@ local create, resume, running, yield = coroutine.create, coroutine.resume, corou
 -- LuaJIT has `isyieldable`, though the language server says otherwise.
 local isyieldable, error, next, select, type = rawget(coroutine, "isyieldable"), error, next, select, type
 
-local copy_live_view, setmetatable = prelude.views.copy_live, setmetatable
+local copy_live_view, slow, setmetatable = prelude.views.copy_live, prelude.slow, setmetatable
 
 -- The first value of our yields, which no script can name.
 local WAIT = {}
@@ -22,12 +22,19 @@ local DEEPEST_RESUME = stack_position() - 2 * 1024 * 1024
 ---Whatever ends with a task.
 ---@class lapps.Part
 ---@field stop fun(part: any)
+---@field is_work boolean? it is code that has yet to finish, and no mere resource
+
+---What wants to know the job that the running code becomes, if that waits.
+---@class lapps.Adopter
+---@field adopt fun(adopter: any, job: lapps.Job)
 
 ---@alias lapps.Owner table<lapps.Part, true>
 
 ---@class lapps.Job: lapps.Deadline, lapps.Part
 ---@field thread thread? until it is over
 ---@field handle integer that of the event whose handler it is
+---@field route integer likewise
+---@field is_aside boolean? its socket gets further events meanwhile
 ---@field owner lapps.Owner?
 ---@field on_stop? fun(job: lapps.Job) undoes the wait that it is in
 
@@ -35,6 +42,7 @@ local DEEPEST_RESUME = stack_position() - 2 * 1024 * 1024
 ---@field dispatcher thread? the coroutine that takes events
 ---@field current thread? the one of ours that runs
 ---@field owner lapps.Owner? the task that the running code belongs to
+---@field adopter lapps.Adopter?
 local jobs = {}
 
 -- Coroutines that only we may resume: our own, and a script's while it waits.
@@ -66,7 +74,12 @@ local function finish(job, has_crashed)
   if job.owner then
     job.owner[job] = nil
   end
-  end_job(host, job.handle, has_crashed)
+  slow.forget(job)
+  if job.is_aside then
+    prelude.calls.end_aside(job.handle, has_crashed)
+  else
+    end_job(host, job.handle, has_crashed)
+  end
 end
 
 ---@param job lapps.Job
@@ -165,13 +178,21 @@ function jobs.drive(dispatch)
     end
     jobs.dispatcher = nil
     local job = { thread = thread, handle = event.handle, owner = jobs.owner, fire = jobs.wake, stop = stop }
+    job.route = event.route
     if job.owner then
-      job.owner[job] = true
+      job.owner[job], job.is_work = true, true
     end
     if expendable[thread] then
       expendable[thread] = job
     end
     begin_job(host, job.handle)
+    if job.handle ~= 0 then
+      slow.watch(job)
+    end
+    if jobs.adopter then
+      jobs.adopter:adopt(job)
+      jobs.adopter = nil
+    end
     settle(job, ok, signal, arm, argument)
   end
 end

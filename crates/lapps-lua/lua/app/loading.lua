@@ -15,7 +15,7 @@ local loading = {}
 -- What is kept for a recovery in place of code that did not load.
 local NO_CODE = ""
 
----A module that is being loaded. A task that is stopped never resumes, so this is one of its parts.
+---A module that is being loaded. A task or a job that is stopped never resumes, so this is one of its parts.
 ---@class lapps.Claim: lapps.Part
 ---@field name string
 ---@field thread thread
@@ -141,6 +141,9 @@ rawset(_G, "require", function(name)
   if not loaded[name] then
     local claim = { name = name, thread = jobs.current, owner = jobs.owner or {}, stop = release }
     claims[name], claim.owner[claim] = claim, true
+    if jobs.current then
+      jobs.end_with_job(claim)
+    end
     local ok, problem = pcall(run_module, name)
     release(claim)
     if not ok then

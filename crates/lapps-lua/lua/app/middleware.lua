@@ -200,7 +200,7 @@ end
 function middleware.visit()
   local status, lines = event.code, to_string(event.body.bytes, event.body.length)
   local req, has_file = request.take(NO_ROUTE), event.route ~= 0
-  req.body = ""
+  req.body, event.route = "", 0
   finish(NO_ROUTE, req, descend(req, calls.middleware(), 1, function()
     if status >= 400 then
       return explain(req, { code = status }, headers_in(lines))

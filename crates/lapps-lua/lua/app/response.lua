@@ -120,6 +120,8 @@ local function stream(route, handle, produce)
   end
 end
 
+prelude.slow.patient[stream] = true
+
 ---@param body any
 ---@param status any
 ---@param headers any

@@ -82,6 +82,7 @@ local function socket_options(key, rule)
 end
 
 local WS_OPTIONS, RPC_OPTIONS = socket_options("message", checks.callback), socket_options("methods", METHODS)
+RPC_OPTIONS.concurrent = checks.boolean
 WS_OPTIONS.receive = checks.rule('"string", "json", "cbor" or "view"', function(value)
   return value == "string" or value == "json" or value == "cbor" or value == "view"
 end)
@@ -98,6 +99,7 @@ end)
 ---@field limit integer the bytes of one body or message
 ---@field inflate boolean?
 ---@field stream boolean?
+---@field concurrent boolean?
 ---@field handler function
 ---@field auth function?
 ---@field addressable boolean?

@@ -20,6 +20,9 @@ local sockets = {}
 ---The `Last-Event-ID` of each event stream, until its `open` has returned.
 sockets.last_ids = setmetatable({}, { __mode = "k" }) ---@type table<table, string>
 
+---The RPC clients that have been told that responses carry ids. That holds even if a reload ends `concurrent`.
+sockets.with_ids = setmetatable({}, { __mode = "k" }) ---@type table<table, true>
+
 ---@class lapps.Expiry: lapps.Deadline
 ---@field conn table
 
@@ -111,6 +114,9 @@ function sockets.open()
   end
 end
 
+-- It may send for as long as the connection lasts.
+prelude.slow.patient[sockets.open] = true
+
 function sockets.close()
   local route = routes[event.route]
   if not (route.close or by_slot[event.slot]) then
@@ -119,6 +125,7 @@ function sockets.close()
   local conn = conns.detach_current()
   conn[1] = 0
   forget_expiry(conn)
+  prelude.spawned.end_with(conn)
   if route.close then
     local code, reason = event.code, to_string(event.payload.bytes, event.payload.length)
     sockets.conclude(conn, route, "close", xpcall(route.close, errors.describe, conn, code, reason))
@@ -141,8 +148,9 @@ function sockets.pack()
   local user, state = rawget(conn, "user"), rawget(conn, "state")
   forget_expiry(conn)
   local is_addressed = routes[event.route].addressable or nil
-  if user ~= nil or state ~= nil or is_addressed then
-    local bytes, left_out = plain.pack({ user = user, state = state, is_addressed = is_addressed })
+  local has_ids = sockets.with_ids[conn]
+  if user ~= nil or state ~= nil or is_addressed or has_ids then
+    local bytes, left_out = plain.pack({ user = user, state = state, is_addressed = is_addressed, has_ids = has_ids })
     calls.keep_packed(event.handle, bytes)
     if left_out then
       warn_of_loss("`" .. left_out .. "` in conn.state or conn.user is not plain data, so the reload drops it")
@@ -157,7 +165,7 @@ end
 
 function sockets.unpack()
   local conn, kept = conns.current(), plain.unpack(to_string(event.payload.bytes, event.payload.length))
-  conn.user, conn.state = kept.user, kept.state
+  conn.user, conn.state, sockets.with_ids[conn] = kept.user, kept.state, kept.has_ids
   local is_addressable, id = routes[event.route].addressable, type(kept.user) == "table" and kept.user.id
   if kept.is_addressed and not is_addressable then
     calls.stop_addressing(event.handle)

@@ -96,6 +96,9 @@ function uploads.read(upload)
   return upload.body or error(errors.GONE)
 end
 
+-- The time is the client's.
+prelude.slow.patient[uploads.read], prelude.slow.patient[uploads.read_piece] = true, true
+
 ---For a request that has been answered. Its `auth` or its handler may have left readers behind.
 ---@param upload lapps.Upload
 function uploads.abandon(upload)

@@ -26,8 +26,8 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
 }
 
 fn bind_runtime<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
-    binder.add("report", |host, (activity, failure): (BString, Failure)| {
-        host.report(&activity.to_string(), failure);
+    binder.add("report", |host, (activity, failure, request): (BString, Failure, Option<u64>)| {
+        host.report(&activity.to_string(), failure, request);
     })?;
     binder.add(
         "log",
@@ -42,6 +42,9 @@ fn bind_runtime<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
             );
         },
     )?;
+    binder.add("slow_handler", |host, ()| host.slow_handler().map(|it| it.as_secs_f64()))?;
+    binder.add("set_aside", |host, handle| host.set_aside(handle))?;
+    binder.add("end_aside", |host, (handle, has_crashed)| host.end_aside(handle, has_crashed))?;
     binder.add("cancel", |host, ticket| host.cancel(ticket))?;
     let tables = binder.tables;
     binder.add_direct("take_answer", move |call, context| {

@@ -44,6 +44,7 @@ codes! {
         Pack,
         Unpack,
         Load,
+        /// The route is the worker's place among them all, from 0, and the code their number.
         StartTasks,
         /// A newer state has taken over.
         Retire,

@@ -1,18 +1,20 @@
 //! Raises an error in a script that is past its time or its memory.
 //!
 //! Both arm a debug hook: the watchdog through a signal, and the allocator directly. The hook raises only in the
-//! script's own code, so the prelude is never left halfway.
+//! script's own code, so the prelude is never left halfway. It also takes the samples of a profile.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{mem, ptr};
 
 use mlua::ffi::{self, lua_Debug, lua_State};
 use mlua::{Function, Lua};
 
+use super::interrupt::ON_SIGNAL;
+use super::profile;
 use super::script::Script;
 use super::stopwatch::Stopwatch;
 use crate::allocator::{self, Allocator};
@@ -22,7 +24,10 @@ use crate::prelude::SOURCE_PREFIX;
 thread_local! {
     /// The state that runs on this thread, for the signal handler.
     static RUNNING: Cell<*mut lua_State> = const { Cell::new(ptr::null_mut()) };
+    static IS_SAMPLE_DUE: Cell<bool> = const { Cell::new(false) };
 }
+
+const PROFILED_FRAMES_MAX: c_int = 128;
 
 /// A state that keeps this many times its limit is near the size at which allocations fail.
 const HOPELESS_FACTOR: f64 = 1.5;
@@ -47,6 +52,8 @@ struct Limits {
 
 impl Guard {
     pub fn install(lua: &Lua, stopwatch: Arc<Stopwatch>, script: &Script) -> mlua::Result<Self> {
+        ON_SIGNAL.set(on_signal);
+        profile::include_this_thread();
         let limits = Limits {
             state: allocator::main_thread(lua)?,
             stopwatch,
@@ -166,6 +173,9 @@ unsafe fn arm(state: *mut lua_State) {
 unsafe extern "C-unwind" fn hook(state: *mut lua_State, frame: *mut lua_Debug) {
     // SAFETY: Lua is running a hook in `state`, which may collect, push and raise. "S" sets `source` to a C string.
     unsafe {
+        if IS_SAMPLE_DUE.take() {
+            profile::add_sample(&frames(state));
+        }
         let is_due = |limits: &&Limits| limits.stopwatch.is_condemned() || limits.needs_a_look.get();
         let Some(limits) = Limits::of(state).filter(is_due) else {
             ffi::lua_sethook(state, None, 0, 0);
@@ -191,51 +201,35 @@ unsafe extern "C-unwind" fn hook(state: *mut lua_State, frame: *mut lua_Debug) {
     }
 }
 
-/// Reaches a thread from another, by ids that the kernel checks, so it may outlive the thread.
-pub struct Interrupter {
-    thread: libc::pid_t,
-    clock: libc::clockid_t,
+/// The script's frames, the innermost first. That one has its current line, and the others their first.
+///
+/// # Safety
+/// Lua must be running a hook in `state`.
+unsafe fn frames(state: *mut lua_State) -> Vec<String> {
+    let mut frames = Vec::new();
+    // SAFETY: zeroes are a valid record, and "S" sets `source` to a C string, as "n" does `name` unless it is null.
+    unsafe {
+        let mut frame: lua_Debug = mem::zeroed();
+        for level in 0..PROFILED_FRAMES_MAX {
+            if ffi::lua_getstack(state, level, &mut frame) == 0 {
+                break;
+            }
+            ffi::lua_getinfo(state, c"Snl".as_ptr(), &mut frame);
+            let source = CStr::from_ptr(frame.source).to_string_lossy();
+            let Some(file) = source.strip_prefix('@') else { continue };
+            let name = (!frame.name.is_null()).then(|| CStr::from_ptr(frame.name).to_string_lossy());
+            let line = if frames.is_empty() { frame.currentline } else { frame.linedefined };
+            frames.push(format!("{} ({file}:{line})", name.as_deref().unwrap_or("function")));
+        }
+    }
+    frames
 }
 
-impl Interrupter {
-    pub fn for_this_thread() -> Self {
-        extern "C" fn on_signal(_: c_int) {
-            let state = RUNNING.get();
-            if !state.is_null() {
-                // SAFETY: `Guard::during` names a state only while this thread runs it.
-                unsafe { arm(state) };
-            }
-        }
-
-        static HANDLER: Once = Once::new();
-        let mut clock = 0;
-        // SAFETY: zeroes are a valid `sigaction`, and the handler does only what a signal handler may.
-        unsafe {
-            HANDLER.call_once(|| {
-                let mut action: libc::sigaction = mem::zeroed();
-                (action.sa_sigaction, action.sa_flags) = (on_signal as *const () as usize, libc::SA_RESTART);
-                libc::sigaction(Self::signal(), &action, ptr::null_mut());
-            });
-            libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock);
-            Self { thread: libc::gettid(), clock }
-        }
-    }
-
-    pub fn cpu_time(&self) -> Option<Duration> {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: it writes only `time`.
-        let status = unsafe { libc::clock_gettime(self.clock, &mut time) };
-        (status == 0).then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
-    }
-
-    /// At worst it reaches another of our threads, whose hook then finds nothing to do.
-    pub fn interrupt(&self) {
-        // SAFETY: the call takes only numbers, and the signal has a handler.
-        unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), self.thread, Self::signal()) };
-    }
-
-    /// One that C modules are unlikely to use.
-    fn signal() -> c_int {
-        libc::SIGRTMIN() + 5
+fn on_signal() {
+    let state = RUNNING.get();
+    if !state.is_null() {
+        IS_SAMPLE_DUE.set(profile::is_running());
+        // SAFETY: `Guard::during` names a state only while this thread runs it.
+        unsafe { arm(state) };
     }
 }

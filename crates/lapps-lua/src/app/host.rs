@@ -64,6 +64,23 @@ pub trait Runtime {
     /// After a crash, the client is still owed its answer.
     fn end_job(&mut self, handle: u64, has_crashed: bool);
 
+    /// Right after [`Self::begin_job`] for a socket, which then gets further messages, if it has room for one more such
+    /// job. Its close and its move to new code wait. [`Self::end_aside`] takes the place of [`Self::end_job`].
+    fn set_aside(&mut self, handle: u64) -> bool;
+
+    fn end_aside(&mut self, handle: u64, has_crashed: bool);
+
+    /// The time after which a handler that waits is warned of.
+    fn slow_handler(&self) -> Option<Duration>;
+
+    /// Fails while older code still has the task.
+    fn take_task(&mut self, name: &str) -> bool;
+
+    fn release_task(&mut self, name: &str);
+
+    /// As [`Hub::note_run`], within the process.
+    fn note_run(&mut self, task: &str, time: u64, is_due: bool) -> lapps_hub::Run;
+
     /// It never goes back.
     fn clock(&self) -> Duration;
 
@@ -82,7 +99,8 @@ pub trait Runtime {
     /// During the ticket's event.
     fn take_answer(&mut self, ticket: Ticket) -> Option<Answer>;
 
-    fn report(&mut self, activity: &str, failure: Failure);
+    /// With the handle of the request that has failed.
+    fn report(&mut self, activity: &str, failure: Failure, request: Option<u64>);
 
     fn warn(&mut self, warning: Warning);
 

@@ -15,13 +15,16 @@ mod event;
 mod forms;
 mod guard;
 mod host;
+mod interrupt;
 mod native;
+mod profile;
 mod request;
 mod rooms;
 mod rpc;
 mod script;
 mod stopwatch;
 mod tables;
+mod tasks;
 mod topics;
 mod watchdog;
 
@@ -41,6 +44,7 @@ pub use self::event::{Event, EventKind};
 use self::guard::Guard;
 pub use self::host::*;
 use self::native::{BodyForm, Sent};
+pub use self::profile::Profile;
 use self::rooms::{RoomAct, RoomEnding};
 pub use self::rooms::{RoomTask, page_answer};
 pub use self::script::Script;
@@ -61,6 +65,7 @@ const PRELUDE: Files = lua_files![
     "app/codecs",
     "app/errors",
     "app/timers",
+    "app/slow",
     "app/jobs",
     "app/answers",
     "app/effects",
@@ -76,6 +81,7 @@ const PRELUDE: Files = lua_files![
     "app/parts",
     "app/markup",
     "app/conn",
+    "app/spawned",
     "app/connect",
     "app/plain",
     "app/sockets",
@@ -187,6 +193,7 @@ fn bind_calls<H: Host>(
     let binder = Binder { lua, context, tables, calls: lua.create_table()? };
     bindings::bind(&binder)?;
     topics::bind(&binder)?;
+    tasks::bind(&binder)?;
     rooms::bind(&binder)?;
     forms::bind(&binder)?;
     decode::bind(&binder, memory_limit)?;

@@ -33,44 +33,54 @@ pub fn bind<H: Host>(binder: &Binder<H>, memory_limit: usize) -> mlua::Result<()
 }
 
 impl<H: Host> Calls<H> {
-    /// Takes the handle of the last event, the route's limit, a table that has the names of its methods, and a table
-    /// for the params. Gives the method, whether a response is due, and the number of params. Those of a long
-    /// message are decoded only for a method that exists. Gives nothing if it has refused the message itself.
+    /// Takes the handle of the last event, the route's limit, a table that has the names of its methods, a table for
+    /// the params, and whether ids count. Gives the method, whether a response is due, the number of params, and the
+    /// id. The params of a long message are decoded only for a method that exists. Gives nothing if it has refused the
+    /// message itself.
     fn read(&self, call: &Call) -> Outcome {
         let handle = handle_of(call);
         let Some(encoding) = self.host.borrow().encoding(handle) else { return Ok(0) };
-        self.push_call(call, encoding).or_else(|rejection| {
-            let write =
-                |bytes: &mut _| encoding.write(&rejection.reply(), bytes).map_err(|it| it.to_string());
-            self.send(handle, encoding, write).map(|_| 0)
-        })
+        let (mut envelope, takes_ids) = (Envelope::default(), call.argument(5).is_true());
+        let pushed = self.push_call(call, encoding, &mut envelope);
+        match (pushed, takes_ids.then(|| envelope.call_id()).flatten()) {
+            (Ok(3), Some(id)) => {
+                call.push_number(id as f64);
+                Ok(4)
+            }
+            (Ok(count), _) => Ok(count),
+            (Err(rejection), id) => {
+                let write = |bytes: &mut _| {
+                    encoding.write(&rejection.reply_to(id), bytes).map_err(|it| it.to_string())
+                };
+                self.send(handle, encoding, write).map(|_| 0)
+            }
+        }
     }
 
     #[inline]
-    fn push_call(&self, call: &Call, encoding: Encoding) -> Result<i32, Rejection> {
+    fn push_call(&self, call: &Call, encoding: Encoding, envelope: &mut Envelope) -> Result<i32, Rejection> {
         let (Some(route_limit), Content::Table(methods), Content::Table(params)) =
             (call.argument(2).number(), call.argument(3).content(), call.argument(4).content())
         else {
             return Ok(0);
         };
-        let mut envelope = Envelope::default();
         let mut is_wanted = true;
         if self.host.borrow().payload().len() > HARMLESS_BYTES_MAX {
-            encoding.feed(self.host.borrow().payload(), &mut envelope)?;
-            is_wanted = methods.has_field(method_of(&envelope)?) && envelope.param_count > 0;
+            encoding.feed(self.host.borrow().payload(), envelope)?;
+            is_wanted = methods.has_field(method_of(envelope)?) && envelope.param_count > 0;
             if is_wanted {
                 let budget = Budget::for_client(route_limit as usize, self.memory_limit);
                 let admitted = budget.admit(encoding, self.host.borrow().payload());
                 admitted.map_err(|refusal| Rejection::Unreadable(Refusal::reason(&refusal)))?;
-                envelope = Envelope::default();
+                *envelope = Envelope::default();
             }
         }
         if is_wanted {
             let host = self.host.borrow();
             let pushed =
-                self.tables.codec.push_params(call, (encoding, host.payload()), &mut envelope, PARAMS_MAX)?;
+                self.tables.codec.push_params(call, (encoding, host.payload()), envelope, PARAMS_MAX)?;
             drop(host);
-            method_of(&envelope)?;
+            method_of(envelope)?;
             params.take_items(call, envelope.param_count);
             pushed.collect_if_due();
         }

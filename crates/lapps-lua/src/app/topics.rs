@@ -121,11 +121,6 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
         host.ask(whole(handle)).map_or_else(|reason| (None, Some(reason)), |ticket| (Some(ticket), None))
     })?;
     binder.add("has_broker", |host, ()| host.hub().has_broker())?;
-    binder.add("task_term", |host, task: mlua::LuaString| host.hub().task_term(&task.to_string_lossy()))?;
-    binder.add("next_task_term", |host, (task, known): (mlua::LuaString, Option<u64>)| {
-        let change = host.hub().clone().next_task_term(task.to_string_lossy(), known);
-        host.start(Box::pin(async move { Ok(change.await.map_or(Value::Null, Value::Unsigned)) }))
-    })?;
     binder.add_direct("subscriptions", move |call, context| {
         let answer = context.host.borrow_mut().subscriptions(handle_in(call.argument(1)));
         Ok(push_answer(call, tables, answer))

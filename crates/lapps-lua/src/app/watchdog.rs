@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::time::Duration;
 use std::{mem, thread};
 
-use super::guard::Interrupter;
+use super::interrupt::Interrupter;
 use super::stopwatch::Stopwatch;
 
 const TICK_MIN: Duration = Duration::from_millis(5);

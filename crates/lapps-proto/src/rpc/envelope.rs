@@ -21,6 +21,7 @@ pub struct Envelope {
     lapps: Option<f64>,
     /// `Some(None)` is one that is no number.
     cid: Option<Option<f64>>,
+    id: Option<f64>,
     level: usize,
     /// The member that is being read.
     field: Field,
@@ -32,6 +33,7 @@ enum Field {
     Lapps,
     Method,
     Cid,
+    Id,
     Params,
     #[default]
     Other,
@@ -84,6 +86,13 @@ impl Envelope {
         self.cid.flatten()
     }
 
+    /// That of a concurrent call. The server's own methods are never one.
+    pub fn call_id(&self) -> Option<u64> {
+        let is_own = self.method.as_ref().is_some_and(|name| name.starts_with(b"_"));
+        let id = self.id.filter(|id| (0.0..=2f64.powi(53)).contains(id) && id.fract() == 0.0);
+        id.filter(|_| self.is_request() && !is_own).map(|id| id as u64)
+    }
+
     pub fn is_request(&self) -> bool {
         self.cid.is_none()
     }
@@ -94,6 +103,7 @@ impl Envelope {
         match self.field {
             Field::Lapps => self.lapps = scalar.as_f64(),
             Field::Cid => self.cid = Some(scalar.as_f64()),
+            Field::Id => self.id = scalar.as_f64(),
             Field::Method => {
                 self.method = if let Scalar::Text(it) = scalar { Some(Text::new(it)) } else { None }
             }
@@ -134,6 +144,7 @@ impl Sink for Envelope {
                 b"lapps" => Field::Lapps,
                 b"method" => Field::Method,
                 b"cid" => Field::Cid,
+                b"id" => Field::Id,
                 b"params" => Field::Params,
                 _ => Field::Other,
             };

@@ -87,6 +87,9 @@ fn settings(max_connections: usize) -> Settings {
         broker: None,
         broker_bcast: false,
         is_metered: false,
+        logs_access: false,
+        slow_handler: None,
+        max_connections_per_address: None,
     }
 }
 

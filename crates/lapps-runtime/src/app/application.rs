@@ -14,6 +14,7 @@ use tokio::sync::oneshot;
 use tracing::error;
 
 use super::reload::{Outcome, Reloads};
+use super::tasks::Tasks;
 use crate::poller::{Poll, WatchedFiles, keep_polling};
 use crate::process::{ApplicationId, Process};
 use crate::settings::Endpoint;
@@ -41,6 +42,7 @@ pub struct Application {
     fields: Fields,
     reloads: Arc<Reloads>,
     limiters: Limiters,
+    tasks: Tasks,
     watched: Option<Arc<WatchedFiles>>,
 }
 
@@ -53,6 +55,7 @@ impl Application {
             fields: Fields::of(headers.map(|(name, value)| (name.as_str(), value))),
             reloads: Reloads::new(&settings.name),
             limiters: Limiters::default(),
+            tasks: Tasks::default(),
             watched: settings.watches.then(Arc::default),
             settings,
         }
@@ -72,6 +75,10 @@ impl Application {
 
     pub(crate) fn id(&self) -> ApplicationId {
         self.id
+    }
+
+    pub(super) fn tasks(&self) -> &Tasks {
+        &self.tasks
     }
 
     pub(crate) fn detour(&self) -> &Detour {

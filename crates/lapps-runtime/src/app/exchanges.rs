@@ -13,6 +13,7 @@ use lapps_net::{Gone, Id};
 use lapps_proto::http::compression::Compressor;
 use lapps_proto::http::{self, Content, Fields, Refusal, Response, Selection, Terms};
 
+use super::access::Access;
 use super::application::Application;
 use super::step::{Payload, Step, place_of};
 use crate::io::EventLoop;
@@ -29,6 +30,8 @@ pub struct RequestId(pub u64);
 pub struct Exchanges {
     by_slot: Vec<Option<Box<Exchange>>>,
     last_serial: u64,
+    /// The random number of the process and the number of the worker, for the names of requests.
+    origin: (u64, usize),
     application: Arc<Application>,
 }
 
@@ -53,6 +56,8 @@ pub struct Exchange {
     /// On a route with `compress`, whether the client takes gzip.
     pub takes_gzip: Option<bool>,
     pub compressor: Option<Box<Compressor>>,
+    /// Until the request has its status, if anybody is to hear of that.
+    pub access: Option<Access>,
     client: IpAddr,
     /// The client's address as text, once Lua has needed it.
     ip: OnceCell<String>,
@@ -127,6 +132,13 @@ impl Exchange {
         self.ip.get_or_init(|| self.client.to_string())
     }
 
+    #[inline]
+    fn account(&mut self, status: u16, (process, worker): (u64, usize)) {
+        if let Some(access) = self.access.take() {
+            access.end(status, self.client, || self.request.name(process, worker));
+        }
+    }
+
     pub fn client(&self) -> IpAddr {
         self.client
     }
@@ -139,8 +151,13 @@ impl Exchange {
 }
 
 impl Exchanges {
-    pub fn new(application: Arc<Application>) -> Self {
-        Self { by_slot: Vec::new(), last_serial: 0, application }
+    pub fn new(application: Arc<Application>, origin: (u64, usize)) -> Self {
+        Self { by_slot: Vec::new(), last_serial: 0, origin, application }
+    }
+
+    /// For a request whose status is not written here.
+    pub fn account(&self, exchange: &mut Exchange, status: u16) {
+        exchange.account(status, self.origin);
     }
 
     /// For a new request. One connection of a proxy carries those of many clients.
@@ -162,6 +179,7 @@ impl Exchanges {
                 file: None,
                 takes_gzip: None,
                 compressor: None,
+                access: None,
                 version,
                 stage,
                 upload,
@@ -275,6 +293,7 @@ impl Exchanges {
             io.connections.abandon_body(exchange.connection);
         }
         (exchange.paused, exchange.file) = (None, None);
+        exchange.account(status, self.origin);
         // No request can follow a body that has not been read.
         let terms = if io.keeps_alive() && upload == Upload::Done {
             exchange.terms

@@ -2,6 +2,7 @@
 //!
 //! `worker` joins the parts, and `scheduler` alone decides which of them runs next. No part reaches into another.
 
+mod access;
 mod answers;
 mod application;
 mod backlog;
@@ -27,6 +28,7 @@ mod shutdown;
 mod socket;
 mod sockets;
 mod step;
+mod tasks;
 mod topics;
 mod transfers;
 mod upstreams;

@@ -23,7 +23,8 @@ pub enum Order {
     Load(Arc<Round>),
     /// Whether the version that has loaded becomes the current one.
     Settle(Arc<Round>, bool),
-    StartTasks,
+    /// With the worker's place among them all, and their number.
+    StartTasks(usize, usize),
 }
 
 /// The reloads of one application, one after another.
@@ -34,7 +35,6 @@ pub struct Reloads {
 
 #[derive(Default)]
 struct State {
-    /// The first runs the tasks.
     workers: Vec<Arc<Mailbox<Order>>>,
     phase: Phase,
     running: Arc<Code>,
@@ -81,8 +81,8 @@ impl Reloads {
     /// Starts the tasks. Returns false if that has been done before, or there is no worker.
     pub fn begin_serving(self: &Arc<Self>) -> bool {
         let state = self.state.lock();
-        let (Phase::Starting, Some(first)) = (state.phase, state.workers.first()) else { return false };
-        first.post([Order::StartTasks]);
+        let (Phase::Starting, count @ 1..) = (state.phase, state.workers.len()) else { return false };
+        state.workers.iter().enumerate().for_each(|(place, it)| it.post([Order::StartTasks(place, count)]));
         drop(state);
         self.go_on_from(Phase::Starting);
         true
@@ -159,7 +159,7 @@ impl Round {
             (state.running, state.is_recovery_due) = (self.code.clone(), false);
         }
         for (place, worker) in self.workers.iter().enumerate() {
-            let start_tasks = (commits && place == 0).then_some(Order::StartTasks);
+            let start_tasks = commits.then_some(Order::StartTasks(place, self.workers.len()));
             worker.post([Order::Settle(self.clone(), commits)].into_iter().chain(start_tasks));
         }
     }

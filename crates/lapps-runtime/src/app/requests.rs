@@ -9,6 +9,7 @@ use lapps_lua::app::{Body, EventKind, FileWish, HandlerOptions, RequestParts, Ti
 use lapps_net::{Id, Waker};
 use lapps_proto::http::{Coding, Fields, Framing, Params, Refusal, Request, Selection, Terms};
 
+use super::access::{Access, CLIENT_GONE};
 use super::application::Application;
 use super::compressing;
 use super::disk::{Disk, Read};
@@ -32,6 +33,8 @@ pub struct Requests {
     params: Params,
     /// The numbers of the middleware that it is under.
     middleware: Vec<u32>,
+    /// Its account, if requests are logged or metered.
+    access: Option<Access>,
     application: Arc<Application>,
 }
 
@@ -62,9 +65,9 @@ impl From<Refusal> for Unplanned {
 }
 
 impl Requests {
-    pub fn new(application: Arc<Application>, waker: &Waker) -> Self {
-        let (exchanges, disk) = (Exchanges::new(application.clone()), Disk::new(waker));
-        Self { exchanges, disk, params: Params::default(), middleware: Vec::new(), application }
+    pub fn new(application: Arc<Application>, waker: &Waker, origin: (u64, usize)) -> Self {
+        let (exchanges, disk) = (Exchanges::new(application.clone(), origin), Disk::new(waker));
+        Self { exchanges, disk, params: Params::default(), middleware: Vec::new(), access: None, application }
     }
 
     #[inline]
@@ -101,6 +104,9 @@ impl Requests {
             }
         };
         let (site, is_covered) = (versions.current_site(), !self.middleware.is_empty());
+        if let Some(access) = &mut self.access {
+            access.meter = next.route().and_then(|it| site.route(it).meter.get().cloned());
+        }
         let (options, is_guarded) = match next {
             Next::Call(route, options, _) => {
                 (Some(options), options.has_auth || is_covered || site.route(route).is_limited())
@@ -147,6 +153,7 @@ impl Requests {
         let exchange = self.exchanges.open(id, terms, client);
         (exchange.cors, exchange.version, exchange.upload) = (cors, versions.current(), upload);
         exchange.common.clone_from(&site.fields);
+        exchange.access = self.access.take();
         if upload != Upload::Done {
             exchange.head = io.connections.payload().into();
         }
@@ -312,7 +319,9 @@ impl Requests {
     pub fn accept(&mut self, io: &mut EventLoop, request: RequestId) -> Option<Upgrade> {
         let exchange =
             self.exchanges.get(request).filter(|it| matches!(it.stage, Stage::Authenticating(_)))?;
-        let exchange = *self.exchanges.remove(exchange.connection)?;
+        let mut exchange = *self.exchanges.remove(exchange.connection)?;
+        let is_stream = matches!(&exchange.stage, Stage::Authenticating(it) if it.response.is_none());
+        self.exchanges.account(&mut exchange, if is_stream { 200 } else { 101 });
         io.connections.data_mut(exchange.connection)?.address.set_ip(exchange.client());
         let Stage::Authenticating(mut opening) = exchange.stage else { return None };
         if opening.response.is_none() {
@@ -341,7 +350,8 @@ impl Requests {
 
     /// For a connection that has closed. A handler that waits for it must hear of that.
     pub fn end(&mut self, id: Id) -> Option<Step> {
-        let exchange = self.exchanges.remove(id)?;
+        let mut exchange = self.exchanges.remove(id)?;
+        self.exchanges.account(&mut exchange, CLIENT_GONE);
         match (&exchange.stage, exchange.upload) {
             (Stage::Streaming, _) => Some(exchange.step(EventKind::Writable, 0, 0, None)),
             (_, Upload::Receiving { .. }) => Some(exchange.step(EventKind::Body, 0, 0, None)),
@@ -418,6 +428,9 @@ impl Requests {
                 return Err(Unplanned::ForAnotherService);
             }
         }
+        let is_logged = io.process.settings.logs_access;
+        self.access = (is_logged || io.recorder.is_some())
+            .then(|| Access::begin(&request, is_logged, connections.turn_began()));
         if versions.current() == 0 {
             return Err(Refusal::ServiceDown.into());
         }
@@ -450,7 +463,9 @@ impl Requests {
         held: Option<&Held>,
     ) -> Option<Action> {
         io.refuse(id, refusal, held.map(|held| held.payload.head()));
-        self.exchanges.remove(id);
+        if let Some(mut exchange) = self.exchanges.remove(id) {
+            self.exchanges.account(&mut exchange, refusal.status());
+        }
         None
     }
 }

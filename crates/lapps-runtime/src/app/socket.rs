@@ -63,6 +63,8 @@ pub struct Detail {
 #[derive(Default)]
 pub struct Pending {
     pub backlog: Backlog,
+    /// Concurrent calls that wait.
+    pub calls_aside: u8,
     /// `conn.user` and `conn.state`, between two versions.
     pub packed: Option<Vec<u8>>,
     /// The code with which the server closes it, once the backlog has been handled.
@@ -83,6 +85,10 @@ impl Socket {
 
     pub fn pending(&mut self) -> Option<&mut Pending> {
         self.detail.as_mut()?.pending.as_deref_mut()
+    }
+
+    pub fn has_calls_aside(&mut self) -> bool {
+        self.pending().is_some_and(|it| it.calls_aside > 0)
     }
 
     pub fn allowance(&mut self) -> Option<&mut Allowance> {

@@ -18,6 +18,9 @@ use crate::process::news::Group;
 use crate::process::{Peer, handler};
 use crate::site::Opening;
 
+/// A further call that waits holds up the messages behind it.
+const CALLS_ASIDE_MAX: u8 = 100;
+
 /// An id comes back after more connections than this.
 const EPOCH_SOCKETS: u64 = 1 << 23;
 
@@ -170,7 +173,7 @@ impl Sockets {
         let is_allowed = socket.allowance().is_none_or(|it| it.admit(connections.now()));
         let (code, reason) = match (is_allowed, event_kind(socket.encoding, kind)) {
             (true, Some(event_kind)) => {
-                let is_busy = socket.is_busy;
+                let is_busy = socket.is_busy || socket.version != current && socket.has_calls_aside();
                 if !is_busy
                     && socket.stage == Stage::Open
                     && socket.version == current
@@ -235,6 +238,28 @@ impl Sockets {
         }
     }
 
+    /// For the handler that has just made the socket busy. Returns false if it has too many such calls already.
+    pub fn set_aside(&mut self, id: Id) -> bool {
+        let pending =
+            self.get_mut(id).map(Socket::make_pending).filter(|it| it.calls_aside < CALLS_ASIDE_MAX);
+        pending.map(|it| it.calls_aside += 1).inspect(|()| self.set_busy(id, false)).is_some()
+    }
+
+    /// Returns whether none of the socket's handlers waits any more.
+    pub fn end_aside(&mut self, id: Id) -> bool {
+        self.ready.push_back(id);
+        self.get_mut(id).is_none_or(|socket| {
+            socket.pending().into_iter().for_each(|it| it.calls_aside = it.calls_aside.saturating_sub(1));
+            !socket.is_busy && !socket.has_calls_aside()
+        })
+    }
+
+    /// For a socket whose handlers will never return.
+    pub fn forget_jobs(&mut self, id: Id) {
+        self.get_mut(id).and_then(Socket::pending).into_iter().for_each(|it| it.calls_aside = 0);
+        self.set_busy(id, false);
+    }
+
     #[inline]
     pub fn questions(&self) -> &Questions {
         &self.questions
@@ -296,7 +321,7 @@ impl Sockets {
         let is_asked = self.questions.are_open(id);
         let Some(socket) = self.get_mut(id).filter(|_| connections.is_open(id)) else { return };
         let has_backlog = socket.pending().is_some_and(|pending| !pending.backlog.is_empty());
-        if has_backlog || (socket.is_busy && socket.stage == Stage::Open) {
+        if has_backlog || socket.has_calls_aside() || (socket.is_busy && socket.stage == Stage::Open) {
             socket.make_pending().closes_with.get_or_insert(code);
             connections.hold(id, !is_asked);
         } else {
@@ -379,6 +404,10 @@ impl Sockets {
             Stage::Opening => socket.stage = Stage::Open,
             Stage::New | Stage::Open => {}
         }
+        let has_calls_aside = socket.has_calls_aside();
+        if has_calls_aside && socket.version != versions.current() {
+            return None;
+        }
         if socket.version != versions.current()
             && socket.migration != Migration::Impossible
             && let Some(step) = self.migrate(connections, versions, id)
@@ -400,6 +429,8 @@ impl Sockets {
                 socket.allowance().into_iter().for_each(|it| it.excuse(since, connections.now()));
             }
             (event_kind(socket.encoding, kind)?, payload, 0)
+        } else if has_calls_aside {
+            return None;
         } else if let Some(pending) = socket.pending().filter(|it| it.last_address.is_some()) {
             let (code, reason) = pending.close_reason.take().unwrap_or_default();
             pending.admission = None;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use lapps_lua::app::{Declaration, EventKind};
+use lapps_lua::app::{Declaration, Event, EventKind};
 use lapps_lua::{Failure, Fault};
 use lapps_net::{Mailbox, Rules, Waker};
 use lapps_rooms::Kind;
@@ -143,8 +143,9 @@ impl Versions {
     pub fn tend(&mut self, now: Instant) -> Option<Option<Change>> {
         match self.orders.pop_front() {
             Some(Order::Load(round)) => self.begin_loading(Some(round), now),
-            Some(Order::StartTasks) => {
-                self.steps.push_back(Step::event(self.current(), EventKind::StartTasks))
+            Some(Order::StartTasks(place, count)) => {
+                let event = Event { route: place as u32, code: count as u16, ..EventKind::StartTasks.into() };
+                self.steps.push_back(Step::event(self.current(), event))
             }
             Some(Order::Settle(round, commits)) => {
                 let old = self.current();

@@ -1,10 +1,18 @@
-//! Counts connections: against the limit of the process, and towards the load of a worker.
+//! Counts connections: against the limits of the process and of an address, and towards the load of a worker.
 
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::net::{IpAddr, Ipv6Addr};
+use std::num::NonZeroU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Instant;
 
+use parking_lot::Mutex;
 use tracing::warn;
+
+use super::throttle::Throttle;
 
 /// Connections over the limit that may be waiting to be told so.
 const TURNED_AWAY_MAX: usize = 1024;
@@ -12,7 +20,11 @@ const TURNED_AWAY_MAX: usize = 1024;
 /// Those of `app.connect`. They are counted apart, so that a full server can still reach what it depends on.
 const OUTBOUND_MAX: usize = 16_384;
 
+/// The connections of each address, by a keyed hash of it, which fits into the spare bytes of an [`Admission`].
+static BY_ADDRESS: Mutex<BTreeMap<NonZeroU32, usize>> = Mutex::new(BTreeMap::new());
+
 pub struct Capacity {
+    hasher: RandomState,
     limit: usize,
     admitted: AtomicUsize,
     turned_away: AtomicUsize,
@@ -26,6 +38,7 @@ pub struct Admission {
     /// The connection is only there to get its 503.
     pub is_over_limit: bool,
     pub is_outbound: bool,
+    address: Option<NonZeroU32>,
 }
 
 /// Counts one connection towards a worker's load.
@@ -33,12 +46,24 @@ pub struct Seat(&'static AtomicUsize);
 
 impl Capacity {
     pub fn new(limit: usize) -> Self {
-        Self { limit, admitted: 0.into(), turned_away: 0.into(), outbound: 0.into(), refusals: 0.into() }
+        Self {
+            hasher: RandomState::new(),
+            limit,
+            admitted: 0.into(),
+            turned_away: 0.into(),
+            outbound: 0.into(),
+            refusals: 0.into(),
+        }
     }
 
     pub fn admit(&'static self) -> Option<Admission> {
         let take = |count, limit, is_over_limit| {
-            count_one_more(count, limit).then(|| Admission { count, is_over_limit, is_outbound: false })
+            count_one_more(count, limit).then(|| Admission {
+                count,
+                is_over_limit,
+                is_outbound: false,
+                address: None,
+            })
         };
         take(&self.admitted, self.limit, false).or_else(|| {
             let (limit, refusals) = (self.limit, self.refusals.fetch_add(1, Relaxed) + 1);
@@ -52,10 +77,49 @@ impl Capacity {
         })
     }
 
+    /// As [`Self::admit`], for a client whose address may have so many connections.
+    pub fn admit_from(&'static self, client: IpAddr, limit: usize) -> Option<Admission> {
+        static WARNINGS: Throttle = Throttle::new();
+        let key = NonZeroU32::new(self.hasher.hash_one(network_of(client)) as u32).unwrap_or(NonZeroU32::MIN);
+        let mut counts = BY_ADDRESS.lock();
+        if counts.get(&key).is_none_or(|&count| count < limit) {
+            let mut admission = self.admit()?;
+            *counts.entry(key).or_default() += 1;
+            admission.address = Some(key);
+            return Some(admission);
+        }
+        if let Some(count) = WARNINGS.admit(Instant::now()) {
+            warn!(
+                "refused {client}, which has {limit} connections already ({count} such refusals so far)\n\
+                 help: raise `max_connections_per_address`, or name a proxy in `--trusted-proxy`"
+            );
+        }
+        let count = &self.turned_away;
+        count_one_more(count, TURNED_AWAY_MAX).then(|| Admission {
+            count,
+            is_over_limit: true,
+            is_outbound: false,
+            address: None,
+        })
+    }
+
     pub fn admit_outbound(&'static self) -> io::Result<Admission> {
         count_one_more(&self.outbound, OUTBOUND_MAX)
-            .then(|| Admission { count: &self.outbound, is_over_limit: false, is_outbound: true })
+            .then(|| Admission {
+                count: &self.outbound,
+                is_over_limit: false,
+                is_outbound: true,
+                address: None,
+            })
             .ok_or_else(|| io::Error::other(format!("this process has {OUTBOUND_MAX} such sockets already")))
+    }
+}
+
+/// One subscriber has a whole /64 of IPv6.
+pub fn network_of(client: IpAddr) -> IpAddr {
+    match client.to_canonical() {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        address => address,
     }
 }
 
@@ -67,7 +131,7 @@ impl Admission {
     /// A second place, whatever the limit, for what a connection leaves behind when its socket closes.
     pub(crate) fn prolong(&self) -> Self {
         self.count.fetch_add(1, Relaxed);
-        Self { ..*self }
+        Self { address: None, ..*self }
     }
 }
 
@@ -87,5 +151,11 @@ impl Drop for Seat {
 impl Drop for Admission {
     fn drop(&mut self) {
         self.count.fetch_sub(1, Relaxed);
+        if let Some(key) = self.address {
+            let mut counts = BY_ADDRESS.lock();
+            if *counts.entry(key).and_modify(|count| *count -= 1).or_default() == 0 {
+                counts.remove(&key);
+            }
+        }
     }
 }

@@ -22,6 +22,7 @@ pub enum Mail {
     Shed(f64),
     /// For an application's worker that is to accept connections itself.
     Listen(Box<dyn Accept>),
+    StopListening,
     Stop(Stop),
 }
 
@@ -74,7 +75,9 @@ impl Mail {
             Self::Send(_, _, payload) => payload.len(),
             Self::Close(_, _, reason) => reason.len(),
             Self::News(members, news) => members.len() + news.bytes(),
-            Self::Arrival(_) | Self::Shed(_) | Self::Listen(_) | Self::Stop(_) => return None,
+            Self::Arrival(_) | Self::Shed(_) | Self::Listen(_) | Self::StopListening | Self::Stop(_) => {
+                return None;
+            }
         };
         Some(size_of::<Self>() + bytes)
     }

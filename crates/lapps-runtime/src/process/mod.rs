@@ -17,7 +17,7 @@ mod shared;
 mod throttle;
 
 pub use balancer::Balancer;
-pub use capacity::Admission;
+pub use capacity::{Admission, network_of};
 pub use directory::Directory;
 pub use link::{CATCH_UP_INTERVAL, Link, load_of};
 pub use mail::{Accept, Arrival, Mail, Peer, Stop};

@@ -127,7 +127,7 @@ impl Worker {
                 }
             }
             // A service gets its connections from the shared workers.
-            Mail::Listen(_) => {}
+            Mail::Listen(_) | Mail::StopListening => {}
             Mail::Stop(order) => {
                 connections.ids().into_iter().for_each(|id| _ = connections.close(id, order.code, ""));
                 self.io.begin_stop(order.drop_peers_at);

@@ -1,12 +1,14 @@
 //! The route option `limit`: how many requests each client may make in a while, counted over all workers.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use lapps_lua::app::Limit;
 use parking_lot::Mutex;
+
+use crate::process::network_of;
 
 /// Past twice this many clients on one route, those that came first are forgotten early.
 const CLIENTS_MAX: usize = 250_000;
@@ -57,14 +59,6 @@ impl Limiter {
         }
         *count += 1;
         Ok(())
-    }
-}
-
-/// One subscriber has a whole /64 of IPv6.
-fn network_of(client: IpAddr) -> IpAddr {
-    match client.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address => address,
     }
 }
 

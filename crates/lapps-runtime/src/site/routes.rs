@@ -1,5 +1,6 @@
 //! The table of routes, and the declaring of one.
 
+use std::cell::OnceCell;
 use std::net::IpAddr;
 use std::path::Path;
 use std::rc::Rc;
@@ -16,6 +17,7 @@ use super::lookup::Looked;
 use super::middleware::Prefixes;
 use super::origins::Origins;
 use super::socket::SocketRoute;
+use crate::process::meters::RouteMeter;
 
 const ROUTES_MAX: usize = 100_000;
 
@@ -35,6 +37,7 @@ pub struct Route {
     pub path: String,
     pub names: Vec<String>,
     pub(super) origins: Option<Origins>,
+    pub meter: OnceCell<Arc<RouteMeter>>,
     limiter: Option<(Limit, Arc<Limiter>)>,
     pub(super) action: Action,
 }
@@ -92,7 +95,7 @@ impl Site {
         let method =
             if let Action::Handler { method, .. } = &action { method.as_deref() } else { Some("upgrade") };
         let limiter = limit.map(|limit| (limit, limiters.of(format!("{} {path}", method.unwrap_or("any")))));
-        self.routes.push(Route { path, names, origins, limiter, action });
+        self.routes.push(Route { path, names, origins, meter: OnceCell::new(), limiter, action });
         Ok(number)
     }
 
@@ -135,6 +138,15 @@ impl Site {
 }
 
 impl Route {
+    /// For its metrics. Files have none.
+    pub fn method(&self) -> Option<&str> {
+        match &self.action {
+            Action::Handler { method, .. } => Some(method.as_deref().unwrap_or("ANY")),
+            Action::Socket(_) => Some("GET"),
+            Action::Files(_) => None,
+        }
+    }
+
     #[inline]
     pub fn is_limited(&self) -> bool {
         self.limiter.is_some()

@@ -1,9 +1,10 @@
-//! The requests that change something. Each answers once it is done.
+//! The requests that change something, or take a while. Each answers once it is done.
 
 use std::sync::mpsc::TrySendError;
 use std::time::Duration;
 
 use hyper::StatusCode;
+use lapps_lua::app::Profile;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
@@ -14,6 +15,26 @@ use crate::explain;
 
 /// Beyond `reload_timeout` for this reload and for one that is under way.
 const RELOAD_SLACK: Duration = Duration::from_secs(5);
+
+/// Well within `REQUEST_TIMEOUT`.
+const PROFILE_SECONDS_MAX: f64 = 300.0;
+
+pub async fn profile(query: Option<&str>) -> Reply {
+    let seconds = query.map_or(Some(10.0), |it| it.strip_prefix("seconds=")?.parse().ok());
+    let Some(seconds) = seconds.filter(|it| (0.0..=PROFILE_SECONDS_MAX).contains(it)) else {
+        let help = format!("give it from 0 to {PROFILE_SECONDS_MAX} seconds");
+        return reply::refusal(StatusCode::BAD_REQUEST, "a profile cannot take that time", &help);
+    };
+    match Profile::start() {
+        Ok(profile) => {
+            tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
+            reply::content("text/plain; charset=utf-8", profile.folded())
+        }
+        Err(error) => {
+            reply::refusal(StatusCode::CONFLICT, &format!("cannot profile: {error}"), "try again later")
+        }
+    }
+}
 
 impl Admin {
     pub(super) async fn reload(&self) -> Reply {

@@ -1,11 +1,12 @@
-//! `/metrics`, for Prometheus. Labels come only from the configuration and from fixed lists, never from a peer.
+//! `/metrics`, for Prometheus. Labels come only from the configuration, the code and from fixed lists, never from a peer.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::UNIX_EPOCH;
 
 use lapps_net::Traffic;
 use lapps_rooms::{COMMIT_SECONDS, Figures, WorkerFigures};
-use lapps_runtime::meters::{Account, Histogram, Reading, WorkerReading};
+use lapps_runtime::meters::{Account, Histogram, Reading, RouteFigures, RouteName, WorkerReading};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
     DescriptorEncoder, EncodeMetric, MetricEncoder, NoLabelSet, prometheus_text,
@@ -33,6 +34,7 @@ impl Admin {
         self.add_process(&mut scrape, &reading);
         self.add_workers(&mut scrape, &reading);
         add_services(&mut scrape, &reading);
+        add_routes(&mut scrape, &self.process.meters.routes.read());
         add_rooms(&mut scrape, &self.process.room_figures());
         let (mut registry, mut text) = (Registry::with_prefix("lapps"), String::new());
         registry.register_collector(Box::new(scrape));
@@ -139,6 +141,19 @@ fn add_services(scrape: &mut Scrape, reading: &Reading) {
     );
     let turns = services().map(|(service, it)| (of(service), Durations::from(it.figures.turns)));
     scrape.add("loop_lag_seconds", "Turns of the loop, for which a new event has to wait.", turns);
+}
+
+fn add_routes(scrape: &mut Scrape, routes: &BTreeMap<RouteName, RouteFigures>) {
+    let labels =
+        |it: &RouteName| [with(&it.service, "method", &it.method), vec![("route", it.path.clone())]].concat();
+    let responses = routes.iter().flat_map(|(name, figures)| {
+        (1..).zip(figures.responses).map(|(digit, count)| {
+            ([labels(name), vec![("class", format!("{digit}xx"))]].concat(), ConstCounter::new(count))
+        })
+    });
+    scrape.add("route_responses", "Responses, by the route as it was declared.", responses);
+    let durations = routes.iter().map(|(name, it)| (labels(name), Durations::from(it.durations)));
+    scrape.add("route_duration_seconds", "From a request to the head of its response.", durations);
 }
 
 fn add_rooms(scrape: &mut Scrape, applications: &[(String, Figures)]) {

@@ -6,6 +6,7 @@ use hyper::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 
 use super::access::Denial;
+use super::control::profile;
 use super::reply::{self, Reply};
 use super::{Action, Admin};
 
@@ -30,6 +31,7 @@ enum Route {
     Status,
     File(&'static str, &'static str),
     Reload,
+    Profile,
     Order(Action, String),
 }
 
@@ -46,6 +48,7 @@ impl Route {
             "/readyz" => Some(Self::Readiness),
             "/metrics" => Some(Self::Metrics),
             "/api/status" => Some(Self::Status),
+            "/api/profile" => Some(Self::Profile),
             "/api/reload" => Some(Self::Reload),
             _ => DASHBOARD.iter().find(|file| file.0 == path).map(|&(_, kind, text)| Self::File(kind, text)),
         }
@@ -64,7 +67,7 @@ impl Admin {
             return reply::refusal(StatusCode::NOT_FOUND, "the admin port has nothing at this path", help);
         };
         let (is_allowed, methods) = match route {
-            Route::Reload | Route::Order(..) => (request.method == Method::POST, "POST"),
+            Route::Reload | Route::Profile | Route::Order(..) => (request.method == Method::POST, "POST"),
             // HAProxy's probes use OPTIONS, unless they are told otherwise.
             Route::Health | Route::Readiness => {
                 (matches!(request.method, Method::GET | Method::HEAD | Method::OPTIONS), "GET, HEAD, OPTIONS")
@@ -85,6 +88,7 @@ impl Admin {
             Route::Status => reply::content("application/json", self.status().to_string()),
             Route::File(content_type, text) => reply::content(content_type, text),
             Route::Reload => self.reload().await,
+            Route::Profile => profile(request.uri.query()).await,
             Route::Order(action, service) => self.order(action, service).await,
         }
     }

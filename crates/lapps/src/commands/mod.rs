@@ -55,6 +55,9 @@ enum Command {
         /// The time that each test has
         #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_timeout)]
         timeout: Duration,
+        /// Run only the tests with this text in their names
+        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        filter: String,
     },
     /// Write a service's folder to NAME.lar in the current folder, for deployment
     Pack {
@@ -70,6 +73,14 @@ enum Command {
     Status(Remote),
     /// Reload a running server's applications; fails if the new code does not load
     Reload(Remote),
+    /// Sample the Lua of a running server's applications, and print folded stacks for a flame graph
+    Profile {
+        /// For how long
+        #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = parse_timeout)]
+        seconds: Duration,
+        #[command(flatten)]
+        remote: Remote,
+    },
     /// Start, stop or restart a service of a running server
     Service {
         action: Action,
@@ -106,12 +117,13 @@ impl CommandLine {
             }
             Some(Command::Check(Target { path, flags })) => check::check(&path, &flags, alone),
             Some(Command::New { name }) => conclude(new::new(&name).map_err(Vec::from)),
-            Some(Command::Test { path, timeout }) => testing::test(&path, timeout),
+            Some(Command::Test { path, timeout, filter }) => testing::test(&path, timeout, &filter),
             Some(Command::Completions { shell }) => conclude(print_completions(shell)),
             Some(Command::Pack { dir }) => conclude(pack::pack(&dir)),
             Some(Command::Unpack { file }) => conclude(unpack::unpack(&file).map_err(Vec::from)),
             Some(Command::Status(remote)) => status::status(&remote),
             Some(Command::Reload(remote)) => remote.reload(),
+            Some(Command::Profile { seconds, remote }) => remote.profile(seconds),
             Some(Command::Service { action, name, remote }) => remote.order(action, &name),
             Some(Command::Data(command)) => conclude(data::run(command)),
             Some(Command::Bench(command)) => lapps_bench::run(command),

@@ -1,4 +1,4 @@
-//! `lapps reload` and `lapps service`, and the way to a running server's admin port.
+//! `lapps reload`, `lapps profile` and `lapps service`, and the way to a running server's admin port.
 
 use std::env;
 use std::error::Error;
@@ -29,6 +29,14 @@ pub struct Remote {
 impl Remote {
     pub fn reload(&self) -> ExitCode {
         conclude(self.ask(Method::POST, "/api/reload"))
+    }
+
+    pub fn profile(&self, span: Duration) -> ExitCode {
+        let stacks = self.ask(Method::POST, &format!("/api/profile?seconds={}", span.as_secs_f64()));
+        if stacks.as_ref().is_ok_and(String::is_empty) {
+            eprintln!("no application has been busy in that time");
+        }
+        conclude(stacks)
     }
 
     pub fn order(&self, action: Action, service: &str) -> ExitCode {

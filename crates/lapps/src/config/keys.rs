@@ -12,6 +12,7 @@ pub struct Section {
 pub static SERVER: Section = Section {
     location: "at the top of ws.json",
     keys: &[
+        "access_log",
         "acl",
         "admin",
         "broker",
@@ -33,6 +34,7 @@ pub static SERVER: Section = Section {
         "log_format",
         "log_level",
         "max_buffered",
+        "max_connections_per_address",
         "max_history",
         "memory_limit",
         "name",
@@ -40,7 +42,9 @@ pub static SERVER: Section = Section {
         "port",
         "proxy_protocol",
         "reload_timeout",
+        "reuse_port",
         "shutdown_timeout",
+        "slow_handler",
         "tls",
         "tls_certificates",
         "tls_client_insecure",

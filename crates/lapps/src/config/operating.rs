@@ -1,4 +1,4 @@
-//! The settings for running in production: the admin port, the drain and the proxies.
+//! The settings for running in production: the admin port, the drain, the proxies, and what is logged.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use jsonc_parser::ast::Value;
 use lapps_runtime::proxies::{self, Proxies};
 
+use super::QUANTITY_MAX;
 use super::address::Binding;
 use super::field::{Field, Table};
 use super::overrides::{Overrides, parse_admin};
@@ -19,6 +20,10 @@ pub struct Operating {
     /// Zero for none.
     pub drain: Duration,
     pub proxies: Proxies,
+    pub reuses_port: bool,
+    pub max_connections_per_address: Option<usize>,
+    pub logs_access: bool,
+    pub slow_handler: Option<Duration>,
 }
 
 pub fn read(root: &Table, overrides: &Overrides) -> Operating {
@@ -45,6 +50,14 @@ pub fn read(root: &Table, overrides: &Overrides) -> Operating {
         admin_token: overrides.admin_token.clone(),
         drain: overrides.drain.or(drain).unwrap_or_default(),
         proxies: Proxies::new(networks, proxy_protocol),
+        reuses_port: overrides.reuse_port.or(root.read("reuse_port", Field::boolean)).unwrap_or(false),
+        max_connections_per_address: root
+            .read("max_connections_per_address", |field| field.whole(0..=QUANTITY_MAX))
+            .filter(|&limit| limit > 0),
+        logs_access: overrides.access_log.or(root.read("access_log", Field::boolean)).unwrap_or(false),
+        slow_handler: root
+            .read("slow_handler", Field::seconds_or_off)
+            .unwrap_or(Some(Duration::from_secs(5))),
     }
 }
 

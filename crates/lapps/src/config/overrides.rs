@@ -56,6 +56,14 @@ pub struct Overrides {
     /// text, or json for one object a line on stderr [env: LAPPS_LOG_FORMAT]
     #[arg(long, value_name = "FORMAT", value_parser = parse_log_format)]
     pub(super) log_format: Option<LogFormat>,
+    /// Log each HTTP request, without its query and its headers [env: LAPPS_ACCESS_LOG]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = parse_switch)]
+    pub(super) access_log: Option<bool>,
+    /// Share the ports with another process, such as the next release [env: LAPPS_REUSE_PORT]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = parse_switch)]
+    pub(super) reuse_port: Option<bool>,
     /// Reload an application when its code changes; SIGHUP always does [env: LAPPS_WATCH]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_parser = parse_switch)]
@@ -125,6 +133,8 @@ impl Overrides {
             drain: self.drain.or_else(|| reader.parse("LAPPS_DRAIN", parse_drain)),
             log_level: self.log_level.or_else(|| reader.parse("LAPPS_LOG_LEVEL", parse_log_level)),
             log_format: self.log_format.or_else(|| reader.parse("LAPPS_LOG_FORMAT", parse_log_format)),
+            access_log: self.access_log.or_else(|| reader.parse("LAPPS_ACCESS_LOG", parse_switch)),
+            reuse_port: self.reuse_port.or_else(|| reader.parse("LAPPS_REUSE_PORT", parse_switch)),
             watch: self.watch.or_else(|| reader.parse("LAPPS_WATCH", parse_switch)),
             broker: self.broker.clone().or_else(|| reader.parse("LAPPS_BROKER", |url| Ok(url.into()))),
             name: self.name.clone().or_else(|| reader.parse("LAPPS_NAME", parse_name)),

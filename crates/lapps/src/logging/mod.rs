@@ -30,6 +30,8 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 /// The target of events that occur once per connection, which would flood a terminal.
 const CONNECTIONS: &str = "connections";
+/// That of the access log, which has a switch of its own.
+const ACCESS: &str = "access";
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 static LOGGER: OnceLock<Logger> = OnceLock::new();
@@ -130,7 +132,8 @@ impl<S: Subscriber> Layer<S> for Logger {
     // `tracing` remembers the answer for each call site, so an event that is off costs a load and a branch.
     fn enabled(&self, metadata: &Metadata, _: Context<S>) -> bool {
         let floods_stderr = metadata.target() == CONNECTIONS && self.file.is_none();
-        *metadata.level() <= self.threshold && (!floods_stderr || self.threshold >= Level::DEBUG)
+        metadata.target() == ACCESS
+            || *metadata.level() <= self.threshold && (!floods_stderr || self.threshold >= Level::DEBUG)
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {

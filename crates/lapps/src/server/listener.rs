@@ -109,7 +109,11 @@ impl Acceptor {
                 error!("a listener has stopped: {error}");
                 self.close_ports();
             }
-            _ if self.events.iter().any(|event| event.token() == STOP) => self.close_ports(),
+            _ if self.events.iter().any(|event| event.token() == STOP) => {
+                // Clients that are left in the queue of a port are reset when it closes.
+                self.ports.iter().for_each(|port| drop(self.accept_some(port, &mut host)));
+                self.close_ports();
+            }
             _ => {}
         }
         let (mut busy, mut pause) = (std::mem::take(&mut self.busy), Duration::ZERO);
@@ -152,7 +156,10 @@ impl Acceptor {
         if !self.process.settings.may_connect(peer.ip()) {
             return info!(target: "connections", "refused {peer}: the server's ACL");
         }
-        let Some(admission) = self.process.capacity.admit() else {
+        let (settings, capacity) = (&self.process.settings, &self.process.capacity);
+        let limit = settings.max_connections_per_address.filter(|_| !settings.proxies.trusts(peer.ip()));
+        let Some(admission) = limit.map_or_else(|| capacity.admit(), |it| capacity.admit_from(peer.ip(), it))
+        else {
             return debug!("closed {peer} without an answer: too many are waiting for their 503");
         };
         let (worker, seat) = self.workers.choose();

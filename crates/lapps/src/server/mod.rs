@@ -57,7 +57,7 @@ pub struct Server {
 impl Server {
     /// Serves until a signal comes. With `needs_a_service`, it gives up if services fail and none starts.
     pub fn run(config: Config, resources: Resources, needs_a_service: bool) -> Outcome {
-        let Resources { backend, uring_refusal, tls, ports, admin } = resources;
+        let Resources { backend, uring_refusal, tls, ports, are_inherited, admin } = resources;
         match uring_refusal {
             None => logging::announce(format_args!("using {backend}")),
             Some(error) => {
@@ -86,7 +86,7 @@ impl Server {
                 Outcome::Failed
             }
         };
-        if !server.stop() {
+        if !server.stop(are_inherited) {
             logging::flush();
             process::exit_now(matches!(outcome, Outcome::Failed).into());
         }
@@ -192,15 +192,23 @@ impl Server {
 
     /// In the order in which a connection travels, so that none arrives at a thread that has ended. Returns whether
     /// every thread has.
-    fn stop(&mut self) -> bool {
+    fn stop(&mut self, has_inherited_ports: bool) -> bool {
         let span = self.config.server.operating.drain;
         let drains =
             !span.is_zero() && self.board.phase() == Phase::Serving && self.services.threads.is_terminated();
+        let was_serving = self.board.phase() == Phase::Serving;
         self.board.set_phase(if drains { Phase::Draining } else { Phase::Stopping });
         self.orders = None;
+        // With a shared port the next process is there already. With systemd's, it starts only after this one.
+        if was_serving && self.config.server.operating.reuses_port && !has_inherited_ports {
+            self.leave_ports();
+        }
         if drains {
             self.drain(span);
             self.board.set_phase(Phase::Stopping);
+        }
+        if was_serving && has_inherited_ports {
+            self.leave_ports();
         }
         let (order, deadline) =
             self.services.stop_order(if drains { close::SERVICE_RESTART } else { close::GOING_AWAY });

@@ -5,6 +5,7 @@ use std::net::{Ipv6Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use lapps_net::Backend;
+use listenfd::ListenFd;
 use socket2::{Domain, Socket, Type};
 
 use crate::certificate::Certificate;
@@ -20,6 +21,8 @@ pub struct Resources {
     pub uring_refusal: Option<io::Error>,
     pub tls: Option<Arc<Certificate>>,
     pub ports: Vec<Port>,
+    /// The ports are systemd's, and stay open for the next process.
+    pub are_inherited: bool,
     /// They listen already, so that no other port can share their addresses.
     pub admin: Vec<TcpListener>,
 }
@@ -39,30 +42,52 @@ impl Resources {
     ) -> Result<Self, Box<Diagnostic>> {
         let (backend, uring_refusal) = choose_backend(settings.io)?;
         let tls = Certificate::load(settings)?;
-        let admin = settings.operating.admin.map(|it| open_admin_port(it, warnings)).transpose()?;
-        let mut ports = Vec::new();
-        for &Binding { address, is_localhost } in &settings.listen {
+        let (mut ports, is_shared) = (inherit_ports()?, settings.operating.reuses_port);
+        let admin =
+            settings.operating.admin.map(|it| open_admin_port(it, is_shared, warnings)).transpose()?;
+        let are_inherited = !ports.is_empty();
+        for &Binding { address, is_localhost } in settings.listen.iter().filter(|_| !are_inherited) {
             let same_port = || {
                 let all = settings.listen.iter().map(|other| other.address);
                 all.filter(|other| address.port() != 0 && other.port() == address.port())
             };
             // `[::]` takes IPv4 too, unless IPv4 has a socket of its own on that port.
             let only_v6 = same_port().any(|other| other.is_ipv4());
-            let port = Port::bind(address, only_v6).map_err(|error| cannot_listen(address, &error))?;
+            let port =
+                Port::bind(address, only_v6, is_shared).map_err(|error| cannot_listen(address, &error))?;
             let has_ipv6 =
                 same_port().any(|it| it.ip() == Ipv6Addr::LOCALHOST || it.ip() == Ipv6Addr::UNSPECIFIED);
             let twin = (is_localhost && !has_ipv6).then(|| port.bind_ipv6_loopback(warnings)).flatten();
             ports.extend([port].into_iter().chain(twin));
         }
-        Ok(Self { backend, uring_refusal, tls, ports, admin: admin.unwrap_or_default() })
+        Ok(Self { backend, uring_refusal, tls, ports, are_inherited, admin: admin.unwrap_or_default() })
     }
+}
+
+/// Socket activation, as in sd_listen_fds(3). Reading its variables removes them, so no other thread may exist yet.
+fn inherit_ports() -> Result<Vec<Port>, Box<Diagnostic>> {
+    let mut given = ListenFd::from_env();
+    let count = given.len();
+    let mut take = |index| {
+        let socket = Socket::from(given.take_tcp_listener(index)?.ok_or(ErrorKind::NotFound)?);
+        socket.set_nonblocking(true)?;
+        socket.set_tcp_nodelay(true)?;
+        let address = socket.local_addr()?.as_socket().ok_or(ErrorKind::InvalidInput)?;
+        Ok(Port { socket, address, is_twin: false })
+    };
+    (0..count).map(&mut take).collect::<io::Result<_>>().map_err(|error| {
+        Diagnostic::error(format!("cannot use a socket of LISTEN_FDS: {error}"))
+            .help("give the socket unit only TCP ports in `ListenStream`, and `Accept=no`")
+            .into()
+    })
 }
 
 fn open_admin_port(
     binding: Binding,
+    is_shared: bool,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Vec<TcpListener>, Box<Diagnostic>> {
-    let opened = Port::bind(binding.address, false).and_then(|port| {
+    let opened = Port::bind(binding.address, false, is_shared).and_then(|port| {
         let twin = binding.is_localhost.then(|| port.bind_ipv6_loopback(warnings)).flatten();
         let listen = |port: Port| port.socket.listen(BACKLOG).map(|()| port.socket.into());
         [port].into_iter().chain(twin).map(listen).collect()
@@ -88,12 +113,13 @@ fn choose_backend(io: Io) -> Result<(Backend, Option<io::Error>), Box<Diagnostic
 }
 
 impl Port {
-    fn bind(address: SocketAddr, only_v6: bool) -> io::Result<Self> {
+    fn bind(address: SocketAddr, only_v6: bool, is_shared: bool) -> io::Result<Self> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
         if address.is_ipv6() {
             socket.set_only_v6(only_v6)?;
         }
         socket.set_reuse_address(true)?;
+        socket.set_reuse_port(is_shared)?;
         // Accepted sockets inherit it. Writes are batched here, so the kernel has nothing to wait for.
         socket.set_tcp_nodelay(true)?;
         socket.bind(&address.into())?;
@@ -111,7 +137,10 @@ impl Port {
                 warnings.push(Diagnostic::warning(message).help("free that port, or choose another"));
             }
         };
-        Self::bind(address, true).inspect_err(warn).ok().map(|port| Self { is_twin: true, ..port })
+        Self::bind(address, true, self.socket.reuse_port().unwrap_or(false))
+            .inspect_err(warn)
+            .ok()
+            .map(|port| Self { is_twin: true, ..port })
     }
 
     pub fn listen(&self) -> Result<(), Box<Diagnostic>> {

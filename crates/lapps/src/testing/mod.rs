@@ -20,9 +20,9 @@ use self::runner::Runner;
 use crate::config::{self, Overrides, Source};
 use crate::diagnostic::{Diagnostic, Place, cannot};
 
-/// `timeout` is for each test.
-pub fn test(path: &Path, timeout: Duration) -> ExitCode {
-    match run(path, timeout) {
+/// `timeout` is for each test, and `filter` must be part of its name.
+pub fn test(path: &Path, timeout: Duration, filter: &str) -> ExitCode {
+    match run(path, timeout, filter) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
@@ -33,7 +33,7 @@ pub fn test(path: &Path, timeout: Duration) -> ExitCode {
 }
 
 /// Returns whether all have passed.
-fn run(path: &Path, timeout: Duration) -> Result<bool> {
+fn run(path: &Path, timeout: Duration, filter: &str) -> Result<bool> {
     let application = discovery::application_of(path)?;
     let (config, diagnostics) = config::load(&Source::Folder(application.clone()), &Overrides::default());
     let Some(config) = config else {
@@ -48,13 +48,18 @@ fn run(path: &Path, timeout: Duration) -> Result<bool> {
         let data = tempfile::Builder::new().prefix("lapps-data-").tempdir();
         let data = data.map_err(cannot("make its data folder", file))?;
         let (server, url) = start_server(&application, data.path(), &mut report)?;
-        Runner::new(file, &config, &url)
+        Runner::new(file, &config, &url, filter)
             .map_err(cannot("prepare its run", file))?
             .run(timeout, &mut report)?;
         let log = server.stop();
         if report.has_file_failed() {
             report.server_log(&log);
         }
+    }
+    if report.is_empty() {
+        return Err(Diagnostic::error(format!("no test has {filter:?} in its name"))
+            .at(Place::file(path))
+            .into());
     }
     Ok(report.conclude())
 }

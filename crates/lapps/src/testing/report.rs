@@ -44,6 +44,10 @@ impl Report {
         self.has_file_failed
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.passes == 0 && self.failures.is_empty()
+    }
+
     pub fn printed(&self, line: &str) {
         show(&format!("  | {}", escaped(line)));
     }

@@ -7,7 +7,11 @@ local sleep, own_source = app.sleep, getinfo(1, "S").source
 local FRAMES_MAX, TEXT_BYTES_MAX = 50, 65536
 
 local plan = assert(io.open(match(own_source, "^@(.*/)") .. "plan", "rb")):read("*a")
-local mark, tests_to_skip, file, home = match(plan, "^(%Z*)%z(%Z*)%z(%Z*)%z(%Z*)$")
+local mark, tests_to_skip, file, home, filter = match(plan, "^(%Z*)%z(%Z*)%z(%Z*)%z(%Z*)%z(%Z*)$")
+
+-- Under a name that is no file's, so that a failure is blamed on the test.
+local helpers = assert(io.open(match(own_source, "^@(.*/)") .. "helpers.lua", "rb")):read("*a")
+package.preload["lapps.test"] = load(helpers, "=lapps.test")
 
 ---@alias lapps.TestFault { line: integer?, text: string }
 
@@ -59,16 +63,26 @@ end
 
 ---Notes a failure, by the rule for handlers.
 ---@param body function
+---@param ok boolean
 ---@param ... any
----@return any result
-local function attempt(body, ...)
-  local ok, result, reason = xpcall(body, describe, ...)
+---@return any ... its results, if it has returned
+local function conclude(body, ok, ...)
+  local result, reason = ...
   if not ok then
     fault = fault or (type(result) == "table" and result or { line = line_of(body), text = show(result) })
+    return nil
   elseif not result and reason ~= nil then
     fault = fault or { line = line_of(body), text = "it returned " .. tostring(result) .. ", " .. show(reason) }
+    return result
   end
-  return result
+  return ...
+end
+
+---@param body function
+---@param ... any
+---@return any ...
+local function attempt(body, ...)
+  return conclude(body, xpcall(body, describe, ...))
 end
 
 -- An assertion in a callback must fail the test, where an application would only log it.
@@ -79,7 +93,7 @@ for name, place in pairs({ spawn = 1, after = 2, every = 2 }) do
     local callback = arguments[place]
     if type(callback) == "function" then
       arguments[place] = function(...)
-        attempt(callback, ...)
+        return attempt(callback, ...)
       end
     end
     return start(unpack(arguments, 1, select("#", ...)))
@@ -101,9 +115,9 @@ local function load_tests()
       fault = { text = "`" .. tostring(name) .. "` in the table that it returns is not a function with a name" }
       return {}
     end
-    tests[#tests + 1] = { name = name, body = body, line = line_of(body) or 0 }
+    tests[#tests + 1] = name:find(filter, 1, true) and { name = name, body = body, line = line_of(body) or 0 } or nil
   end
-  if #tests == 0 then
+  if type(named) ~= "table" or next(named) == nil then
     fault = fault or { text = "it has no tests; end it with: return { name = function() ... end }" }
   end
   table.sort(tests, function(a, b)

@@ -27,6 +27,7 @@ pub struct Runner<'a> {
     file: &'a Path,
     home: &'a Path,
     url: &'a str,
+    filter: &'a str,
     folder: TempDir,
     /// Sets the runner's lines apart from what tests print.
     mark: String,
@@ -40,7 +41,7 @@ struct Step {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(file: &'a Path, config: &'a Config, url: &'a str) -> io::Result<Self> {
+    pub fn new(file: &'a Path, config: &'a Config, url: &'a str, filter: &'a str) -> io::Result<Self> {
         let (folder, client) =
             (tempfile::Builder::new().prefix("lapps-test-").tempdir()?, &config.server.client);
         // It trusts what the application does, the application's own certificate included.
@@ -51,12 +52,13 @@ impl<'a> Runner<'a> {
         });
         fs::write(folder.path().join("ws.json"), settings.to_string())?;
         fs::write(folder.path().join("tests.lua"), include_str!("runner.lua"))?;
+        fs::write(folder.path().join("helpers.lua"), include_str!("helpers.lua"))?;
         if url.starts_with("https:") {
             let certificates = [&client.ca, &client.own_cert].map(|file| fs::read(file).unwrap_or_default());
             fs::write(folder.path().join(ROOTS), certificates.join(&b'\n'))?;
         }
         let mark = format!("{:016x} ", RandomState::new().hash_one(()));
-        Ok(Self { file, home: &config.home, url, folder, mark })
+        Ok(Self { file, home: &config.home, url, filter, folder, mark })
     }
 
     /// A test that hangs or exits costs the process, and another goes on with the next test.
@@ -78,7 +80,13 @@ impl<'a> Runner<'a> {
     fn spawn(&self, tests_to_skip: usize) -> Result<Child> {
         let skip = tests_to_skip.to_string();
         let (file, home) = (self.file.as_os_str(), self.home.as_os_str());
-        let plan = [self.mark.as_bytes(), skip.as_bytes(), file.as_encoded_bytes(), home.as_encoded_bytes()];
+        let plan = [
+            self.mark.as_bytes(),
+            skip.as_bytes(),
+            file.as_encoded_bytes(),
+            home.as_encoded_bytes(),
+            self.filter.as_bytes(),
+        ];
         fs::write(self.folder.path().join("plan"), plan.join(&0))
             .map_err(cannot("prepare its run", self.file))?;
         let mut command = child::lapps_run(&self.folder.path().join("tests.lua"))?;

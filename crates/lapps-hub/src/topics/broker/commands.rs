@@ -9,7 +9,7 @@ use super::RENEWAL_INTERVAL;
 use super::format::{self, Names, Stamp};
 use super::lease::{self, LEASE_LIFETIME, NODES_LIFETIME};
 use super::order::{Order, Request};
-use super::tasks::RECORD_LIFETIME;
+use super::tasks::{RECORD_LIFETIME, RUNS_LIFETIME};
 use crate::topics::TopicOptions;
 use crate::topics::history::HISTORY_BYTES_MAX;
 use crate::topics::presence::Node;
@@ -143,6 +143,11 @@ impl Dialect {
             Order::Resign => on_node(output, "resign", self.node, ""),
             Order::Claim(record, replaceable) => on_task(output, "claim", record, replaceable),
             Order::Release(record) => on_task(output, "release", record, ""),
+            Order::NoteRun(time, is_due, _) => {
+                let mut command = script(output, &digests[2], 1, 3);
+                command.joined(&names.key("runs", name)).word(if *is_due { "due" } else { "begin" });
+                command.number(*time).number(RUNS_LIFETIME.as_secs());
+            }
             Order::Fence
             | Order::Barrier(_)
             | Order::Ping

@@ -50,6 +50,8 @@ pub enum Order {
     /// With the record to write, and one that it may replace.
     Claim(String, String),
     Release(String),
+    /// As `Hub::note_run`, with who hears the reply.
+    NoteRun(u64, bool, oneshot::Sender<Result<String, TopicError>>),
 }
 
 /// Who publishes.

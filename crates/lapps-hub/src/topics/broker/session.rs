@@ -348,6 +348,10 @@ impl<'a> Session<'a> {
             Arrival::Reply(Request { order: Order::Script(call), .. }, outcome) => {
                 (call.done)(outcome.map_err(Into::into));
             }
+            Arrival::Reply(Request { order: Order::NoteRun(_, _, sender), .. }, outcome) => {
+                let _ =
+                    sender.send(outcome.map(|it| it.text().unwrap_or_default().into()).map_err(Into::into));
+            }
             Arrival::Reply(request, outcome) => self.take_reply(from, request, outcome),
         }
     }

@@ -17,6 +17,9 @@ use crate::topics::presence::Node;
 /// A node of format 1 may know nothing of epochs, and take a task only once its record has expired.
 pub const RECORD_LIFETIME: Duration = Duration::from_secs(10);
 
+/// Of a task's epoch and its last due time. Both follow the clock, so nothing is repeated once they have expired.
+pub const RUNS_LIFETIME: Duration = Duration::from_secs(40 * 24 * 3600);
+
 const CLAIM_INTERVAL: Duration = Duration::from_millis(900);
 
 /// A task that no code has asked for in this time has been removed by a reload.

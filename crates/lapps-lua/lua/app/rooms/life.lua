@@ -29,8 +29,8 @@ local function check_loss(room, where, bytes, left_out)
     losses[loss], loss_count = true, loss_count + 1
     local fault = where == "room.state" and type(room.state) == "table" and plain.explain(room.state, where, true)
     local place = "the room " .. calls.encode_json(room.id) .. " of `" .. room._kind.name .. "`"
-    fault = fault or "`" .. left_out .. "` in " .. where .. " is not plain data"
-    calls.log(WARNING, fault .. ", and " .. place .. " does not keep it")
+    local text = fault or ("`" .. left_out .. "` in " .. where .. " is not plain data")
+    calls.log(WARNING, text .. ", and " .. place .. " does not keep it")
   end
   return bytes
 end

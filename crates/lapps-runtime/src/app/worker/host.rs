@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lapps_doc::Value;
-use lapps_hub::{Hub, Message, Recall, Sender, Store, Subscription, TopicOptions, User};
+use lapps_hub::{Hub, Message, Recall, Run, Sender, Store, Subscription, TopicOptions, User};
 use lapps_lua::app::{
     self, Answer, Body, Declaration, Declared, Description, Dial, Event, FileWish, Flow, Level, Outcome,
     RequestParts, Ticket, UpstreamEvent, Work,
@@ -24,6 +24,10 @@ use crate::app::delivery::Subscribers;
 use crate::app::exchanges::RequestId;
 use crate::app::topics::{Caller, Progress, Read, Topics};
 use crate::error::Cause;
+use crate::process::meters::RouteName;
+
+/// Later routes have no metrics of their own.
+const METERED_ROUTES_MAX: u32 = 1000;
 
 impl app::Runtime for Worker {
     #[inline(always)]
@@ -67,6 +71,37 @@ impl app::Runtime for Worker {
         }
     }
 
+    fn set_aside(&mut self, handle: u64) -> bool {
+        self.sockets.set_aside(Id::from_bits(handle))
+    }
+
+    fn end_aside(&mut self, handle: u64, has_crashed: bool) {
+        self.versions.count_job(self.entered.version, -1);
+        if self.sockets.end_aside(Id::from_bits(handle)) {
+            self.departed.end_handler(handle);
+        }
+        self.io.recorder.iter_mut().for_each(|recorder| recorder.end_waiting_handler(handle));
+        if has_crashed {
+            app::Sockets::close(self, handle, close::INTERNAL_ERROR, "");
+        }
+    }
+
+    fn slow_handler(&self) -> Option<Duration> {
+        self.io.process.settings.slow_handler
+    }
+
+    fn take_task(&mut self, name: &str) -> bool {
+        self.application.tasks().take(name, (self.io.link.number(), self.entered.version))
+    }
+
+    fn release_task(&mut self, name: &str) {
+        self.application.tasks().release(Some(name), (self.io.link.number(), self.entered.version));
+    }
+
+    fn note_run(&mut self, task: &str, time: u64, is_due: bool) -> Run {
+        self.application.tasks().note_run(task, time, is_due)
+    }
+
     fn clock(&self) -> Duration {
         self.now() - self.origin
     }
@@ -92,8 +127,14 @@ impl app::Runtime for Worker {
         self.answers.take(ticket)
     }
 
-    fn report(&mut self, activity: &str, failure: Failure) {
-        self.io.process.report(self.io.name(), Cause::Handler(activity.into(), failure));
+    fn report(&mut self, activity: &str, failure: Failure, request: Option<u64>) {
+        let cause = match request {
+            Some(handle) => {
+                Cause::Request(app::Responder::request_id(self, handle), activity.into(), failure)
+            }
+            None => Cause::Handler(activity.into(), failure),
+        };
+        self.io.process.report(self.io.name(), cause);
     }
 
     fn warn(&mut self, warning: Warning) {
@@ -120,6 +161,14 @@ impl app::Loader for Worker {
     fn declare(&mut self, declaration: Declaration) -> Result<Declared, String> {
         let version = self.entered.version;
         let (number, route) = self.versions.declare(version, declaration)?;
+        if self.io.recorder.is_some() && number <= METERED_ROUTES_MAX {
+            let name = route.method().map(|method| RouteName {
+                service: self.io.name().into(),
+                method: method.into(),
+                path: route.path.clone(),
+            });
+            name.map(|name| route.meter.set(self.io.process.meters.routes.of(name, self.io.link.number())));
+        }
         let (path, declared) =
             (route.path.clone(), Declared { number, names: route.names.clone(), limit: route.limit() });
         if let Some(recorder) = &self.io.recorder {

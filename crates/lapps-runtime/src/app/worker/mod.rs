@@ -63,6 +63,7 @@ pub struct Worker {
 
 enum Order {
     Shed(f64),
+    StopListening,
     Stop(Stop),
     /// For a stream that has begun during the stop.
     BreakOff(RequestId),
@@ -100,7 +101,7 @@ impl Worker {
             scheduler: Scheduler::new(now),
             listener: Listener::default(),
             versions: Versions::new(application.clone(), process, waker, now),
-            requests: Requests::new(application.clone(), waker),
+            requests: Requests::new(application.clone(), waker, (namespace.id_prefix, link.number())),
             sockets: Sockets::new(namespace.id_prefix, link.number()),
             upstreams: Upstreams::new(waker),
             topics: Topics::new(namespace.clone(), process, link),
@@ -158,6 +159,7 @@ impl Worker {
 
     /// Once a version's state has been dropped.
     pub fn forget_version(&mut self, version: u32) {
+        self.application.tasks().release(None, (self.io.link.number(), version));
         self.answers.cancel_all_of(version);
         for ticket in
             self.sockets.questions().tickets().into_iter().filter(|&it| self.answers.waiter(it).is_none())
@@ -509,6 +511,7 @@ impl Worker {
                 Mail::News(members, news) => self.topics.queue_news(members, news, counted_bytes),
                 Mail::Shed(share) => self.orders.push_back(Order::Shed(share)),
                 Mail::Listen(acceptor) => self.listener.begin(&mut self.io, acceptor),
+                Mail::StopListening => self.orders.push_back(Order::StopListening),
                 Mail::Stop(order) => self.orders.push_back(Order::Stop(order)),
                 // These were for a service that had this link before.
                 Mail::Send(..) | Mail::Close(..) => self.io.link.count_delivered(1, counted_bytes),
@@ -524,7 +527,7 @@ impl Worker {
         self.rooms.core.expire(version);
         for id in self.sockets.ids_of(version) {
             self.sockets.close(&mut self.io.connections, id, close::SERVICE_RESTART, "");
-            self.sockets.set_busy(id, false);
+            self.sockets.forget_jobs(id);
         }
     }
 }

@@ -58,6 +58,11 @@ impl Worker {
                 open.retain(|&id| self.sockets.has(id) && !self.sockets.is_closing(id));
                 (close::SERVICE_RESTART, self.io.share_to_drain(open, share))
             }
+            Order::StopListening => {
+                // Clients that are left in the queue of a port are reset when it closes.
+                self.listener.step(&mut self.io);
+                return self.listener.stop();
+            }
             Order::BreakOff(request) => return self.requests.exchanges().fail(&mut self.io, request, 503),
             Order::Stop(order) => {
                 self.listener.stop();

@@ -58,7 +58,7 @@ impl Histogram {
         self.sum += span;
     }
 
-    fn add(&mut self, other: &Self) {
+    pub(super) fn add(&mut self, other: &Self) {
         self.counts.iter_mut().zip(other.counts).for_each(|(sum, count)| *sum += count);
         self.sum += other.sum;
     }

@@ -6,8 +6,10 @@ mod figures;
 mod progress;
 mod recorder;
 mod register;
+mod routes;
 
 pub use figures::{Figures, Histogram, Levels};
 pub(crate) use progress::{Activity, RouteId};
 pub(crate) use recorder::Recorder;
 pub use register::{Account, LuaError, Meters, Reading, Role, WorkerReading};
+pub use routes::{RouteFigures, RouteMeter, RouteName};

@@ -10,12 +10,16 @@ use parking_lot::Mutex;
 
 use super::figures::Figures;
 use super::progress::Progress;
+use super::routes::RouteMeters;
 
 const RECENT_ERRORS_MAX: usize = 50;
 const ERROR_CHARS_MAX: usize = 4096;
 
 #[derive(Default)]
-pub struct Meters(Mutex<Register>);
+pub struct Meters {
+    register: Mutex<Register>,
+    pub routes: RouteMeters,
+}
 
 #[derive(Default)]
 struct Register {
@@ -92,14 +96,14 @@ impl Meters {
             figures: Mutex::default(),
             progress: Progress::default(),
         });
-        self.0.lock().live.push(meter.clone());
+        self.register.lock().live.push(meter.clone());
         meter
     }
 
     /// Counts a failure of a service's code, and keeps its text.
     pub fn add_error(&self, service: &str, text: &str) {
         let text: String = text.chars().take(ERROR_CHARS_MAX).collect();
-        let mut register = self.0.lock();
+        let mut register = self.register.lock();
         register.services.entry(service.into()).or_default().errors += 1;
         let recent = &mut register.recent_errors;
         // One error that repeats must not push out the others.
@@ -110,16 +114,16 @@ impl Meters {
     }
 
     pub fn recent_errors(&self) -> Vec<LuaError> {
-        self.0.lock().recent_errors.iter().cloned().collect()
+        self.register.lock().recent_errors.iter().cloned().collect()
     }
 
     /// Must be called at this interval, for stalls to be seen.
     pub fn look(&self, interval: Duration) {
-        self.0.lock().live.iter().for_each(|meter| meter.progress.look(interval));
+        self.register.lock().live.iter().for_each(|meter| meter.progress.look(interval));
     }
 
     pub fn read(&self) -> Reading {
-        let register = self.0.lock();
+        let register = self.register.lock();
         let mut reading = Reading { services: register.services.clone(), workers: Vec::new() };
         for Meter { service, role, number, connections, figures, progress } in
             register.live.iter().map(Arc::as_ref)
@@ -134,7 +138,7 @@ impl Meters {
     }
 
     pub(super) fn retire(&self, meter: &Arc<Meter>, figures: &Figures) {
-        let mut register = self.0.lock();
+        let mut register = self.register.lock();
         register.live.retain(|other| !Arc::ptr_eq(other, meter));
         register.services.entry(meter.service.clone()).or_default().figures.add(figures);
     }

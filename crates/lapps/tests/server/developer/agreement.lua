@@ -8,7 +8,7 @@ end
 local definitions, reference = read("crates/lapps-lua/types/lapps.lua"), read("docs/reference.md")
 -- The reference leaves the details of some names to these pages.
 local manual = reference
-for _, page in ipairs({ "http", "topics", "rooms", "clients", "connect", "crypto", "postgres", "sqlite" }) do
+for _, page in ipairs({ "http", "jobs", "topics", "rooms", "clients", "connect", "crypto", "postgres", "sqlite" }) do
   manual = manual .. read("docs/" .. page .. ".md")
 end
 local problems = {}
@@ -215,6 +215,7 @@ app.ws("/agreement/:when", {
     check_clients(address)
     check_data(address)
     check_rooms(conn)
+    note("job:", { wait = app.spawn(os.time).wait, cancel = app.spawn(os.time).cancel })
     running["timer:cancel"] = app.after(0, os.time).cancel and true
     conn:send(conclude())
   end,

@@ -1,9 +1,14 @@
 //! The tutorial and the reference.
 
 use super::{blocks, in_project};
-use crate::support::*;
+use crate::app::harness::*;
 
-on_both_reactors!(the_tutorial_works, the_examples_in_the_reference_load, the_examples_of_http_work);
+on_both_reactors!(
+    the_tutorial_works,
+    the_examples_in_the_reference_load,
+    the_examples_of_http_work,
+    the_examples_of_jobs_work
+);
 
 fn the_tutorial_works(io: Io) {
     let page = "docs/tutorial.md";
@@ -58,6 +63,14 @@ fn the_examples_of_http_work(io: Io) {
         serde_json::from_str::<Value>(&curl("/attachments", &["-F", "a=b", "-F", "f=@note.txt"])).unwrap();
     assert_eq!((&saved[0]["name"], &saved[0]["bytes"]), (&json!("note.txt"), &json!(12)));
     assert_eq!(curl(&format!("/attachments/{}", saved[0]["id"].as_str().unwrap()), &[]), "remember\r\n--");
+}
+
+fn the_examples_of_jobs_work(io: Io) {
+    let mut server = Installation::empty(io).application(&blocks("docs/jobs.md", "lua").concat()).start();
+    assert_eq!(server.visit("/both").json(), json!(["ANN", "BOB"]));
+    assert_eq!(server.connect("/countdown").hear(), "10");
+    server.stop();
+    assert_mentions(&server.stderr(), &["the outbox is in order"]);
 }
 
 #[test]

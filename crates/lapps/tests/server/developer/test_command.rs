@@ -7,7 +7,8 @@ use crate::support::*;
 on_both_reactors!(
     each_file_has_a_fresh_server,
     each_file_has_an_empty_data_folder,
-    tests_reach_a_server_with_tls
+    tests_reach_a_server_with_tls,
+    tests_have_a_filter_a_comparison_and_an_rpc_client,
 );
 
 const COUNTER: &str = r#"
@@ -30,6 +31,19 @@ fn run(home: &Installation, arguments: &[&str], code: i32) -> String {
     let proxies = [("HTTP_PROXY", &*nowhere), ("HTTPS_PROXY", &*nowhere), ("NO_PROXY", "example.com")];
     let process = Process::finish(home.command().arg("test").args(arguments).envs(proxies), code);
     process.stdout() + &process.stderr()
+}
+
+fn tests_have_a_filter_a_comparison_and_an_rpc_client(io: Io) {
+    let source = "app.rpc('/api', { methods = { add = function(conn, a, b) conn:notify(1, 'adding') return a + b end } })";
+    let failing = "local test = require 'lapps.test'
+        return { differs = function() test.equal({ a = { 1, 2 } }, { a = { 1, 3 } }) end }";
+    let example = super::blocks("docs/reference.md", "lua test").concat();
+    let home = Installation::empty(io).application(source);
+    let home = home.file("site/a_test.lua", example).file("site/b_test.lua", failing);
+    let shown = [r#"b_test.lua:2: got {"a":[1,2]}, expected {"a":[1,3]}"#, "at .a[2]: got 2, expected 3"];
+    assert_mentions(&run(&home, &["site"], 1), &shown);
+    assert_mentions(&run(&home, &["site", "--filter", "add"], 0), &["1 passed, 0 failed"]);
+    assert_mentions(&run(&home, &["site", "--filter", "a.d"], 1), &[r#"no test has "a.d" in its name"#]);
 }
 
 fn each_file_has_a_fresh_server(io: Io) {

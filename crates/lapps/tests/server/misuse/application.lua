@@ -86,12 +86,13 @@ local function declarations()
   try("app.sse", app.sse, { make = named("/", {}), options = "auth addressable open close origins limit max_buffered" })
   local of_sockets = "auth addressable open close origins protocols compress max_message max_buffered rate idle_timeout"
   try("app.ws", app.ws, { make = named("/", {}), options = of_sockets .. " message receive" })
-  try("app.rpc", app.rpc, { make = named("/", {}), options = of_sockets .. " methods" })
+  try("app.rpc", app.rpc, { make = named("/", {}), options = of_sockets .. " methods concurrent" })
   try("app.topic", app.topic, { make = named("topic", {}), options = "allow history expire presence delivery" })
   local function rest()
     app.sleep(3600)
   end
-  try("app.task", app.task, { make = named("task", rest, {}), options = "scope" })
+  try("app.task", app.task, { make = named("task", rest, {}), options = "scope cron zone spread" })
+  try("app.task", app.task, { make = named("task", nothing, {}), options = "grace" })
 end
 
 local function values()
@@ -123,6 +124,10 @@ local function timers()
   try("app.every", app.every, { 1, nothing, after = function(made) made:cancel() end })
   try("app.sleep", app.sleep, { 0 })
   try("app.spawn", app.spawn, { nothing, 1 })
+  local job = app.spawn(nothing)
+  sweep.add(job)
+  try("job:wait", job.wait, { job, 0 })
+  try("job:cancel", job.cancel, { job })
   try("app.now", app.now, {})
 end
 
@@ -136,6 +141,7 @@ local function connections()
       try("conn:call", function(self, method, params) return conn.call(self, method, params, { timeout = 0.001 }) end,
         { conn, "method", {} })
     end
+    try("conn:spawn", conn.spawn, { conn, nothing, 1 })
     try("conn:buffered", conn.buffered, { conn })
     try("conn:subscribe", conn.subscribe, { conn, "kept", {}, options = "last since" })
     try("app.publish", app.publish, { "kept", "data", {}, options = "kind except wait" })

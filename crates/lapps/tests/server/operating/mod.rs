@@ -11,7 +11,9 @@ mod nginx;
 mod orphans;
 mod proxies;
 mod proxy_protocol;
+mod requests;
 mod rooms;
+mod succession;
 
 use std::net::{SocketAddr, TcpStream};
 use std::process::Command;

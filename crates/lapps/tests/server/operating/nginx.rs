@@ -79,14 +79,17 @@ fn the_recipe_works(io: Io) {
 
 fn an_event_stream_passes_the_defaults(io: Io) {
     let examples = blocks("docs/reference.md", "lua");
-    let clock = examples.iter().find(|example| example.contains("text/event-stream")).unwrap();
-    let own = "app.get('/own', function() return function() end, 200, {['x-accel-buffering'] = 'yes'} end)";
+    let clock = examples.iter().find(|example| example.contains("/clock")).unwrap();
+    let own = "app.sse('/events', { open = function(conn) conn:send('hello') end }) \
+               app.get('/own', function() return function() end, 200, {['x-accel-buffering'] = 'yes'} end)";
     let server = serve(io, &format!("{clock} {own}"));
     let nginx = Nginx::with(&server, "");
     let mut client = nginx.dial();
-    client.write(get("/clock")).reply_head().is(200).has("Content-Type", "text/event-stream");
-    let events = client.input().lines().map(Result::unwrap).filter(|line| line.starts_with("data: "));
-    assert_eq!(events.take(2).count(), 2);
+    client.write(get("/clock")).reply_head().is(200);
+    assert_eq!(client.input().lines().map(Result::unwrap).filter(|it| it.contains('.')).take(2).count(), 2);
+    let mut client = nginx.dial();
+    client.write(get("/events")).reply_head().is(200).has("Content-Type", "text/event-stream");
+    assert!(client.input().lines().any(|line| line.unwrap() == "data: hello"));
     server.dial().ask(get("/own")).has("X-Accel-Buffering", "yes");
 }
 

@@ -4,7 +4,12 @@ use std::thread;
 
 use super::*;
 
-on_both_reactors!(what_cannot_be_kept_or_sent_is_named, misuse_is_named, each_limit_refuses, a_flooded_room_slows_only_its_senders);
+on_both_reactors!(
+    what_cannot_be_kept_or_sent_is_named,
+    misuse_is_named,
+    each_limit_refuses,
+    a_flooded_room_slows_only_its_senders
+);
 
 fn misuse_is_named(io: Io) {
     let site = Site::start(io, Shape::OneWorker);
@@ -116,6 +121,7 @@ fn what_cannot_be_kept_or_sent_is_named(io: Io) {
     ann.run_in("plain", "b", "room.state.deep = { f = print }");
     ann.run_in("plain", "c", "room.state.g = print");
     site.reload();
-    site.nodes[0].wait_for_stderr("`room.state.deep.f` is a function, which is not plain data, and the room \"b\"");
+    site.nodes[0]
+        .wait_for_stderr("`room.state.deep.f` is a function, which is not plain data, and the room \"b\"");
     site.nodes[0].wait_for_stderr("`room.state.g` is a function");
 }

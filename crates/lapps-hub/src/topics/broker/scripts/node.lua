@@ -14,6 +14,19 @@ if operation == "claim" or operation == "release" then
   return record
 end
 
+-- A task begins, or runs for a due time. Gives its epoch, and the time up to which it had run before.
+if operation == "begin" or operation == "due" then
+  local key, time, clock = KEYS[1], tonumber(ARGV[2]) or 0, call("TIME")
+  local record = call("HMGET", key, "epoch", "covered")
+  local epoch, covered = tonumber(record[1]) or 0, tonumber(record[2]) or operation == "begin" and time or 0
+  if operation == "begin" then
+    epoch, time = math.max(epoch + 1, clock[1] * 1e6 + clock[2]), covered
+  end
+  call("HSET", key, "epoch", string.format("%d", epoch), "covered", string.format("%d", math.max(time, covered)))
+  call("EXPIRE", key, ARGV[3])
+  return string.format("%d %d", epoch, covered)
+end
+
 -- "host" is a beat of a node that takes new rooms.
 local nodes_key, epochs_key, hosts_key, node = KEYS[1], KEYS[2], KEYS[3], ARGV[2]
 if operation ~= "beat" and operation ~= "host" then
