@@ -19,16 +19,17 @@ function launch() {
 
 /**
  * A tab with storage of its own; `options` are those of Playwright's `newContext`. The test fails if the page throws
- * or logs an error, other than for a WebSocket that could not connect.
+ * or logs an error, other than for a WebSocket that could not connect, or one that is `expected`.
  */
-export async function openPage(t, url, options = {}) {
+export async function openPage(t, url, options = {}, expected = /$^/) {
   browser ??= launch();
   const context = await (await browser).newContext({ viewport: { width: 1100, height: 700 }, ...options });
   const page = await context.newPage();
   const errors = [];
   page.on("pageerror", (error) => errors.push(error.stack));
   page.on("console", (message) => {
-    if (message.type() === "error" && !/^WebSocket connection to/.test(message.text())) errors.push(message.text());
+    const isExpected = [/^WebSocket connection to/, expected].some((pattern) => pattern.test(message.text()));
+    if (message.type() === "error" && !isExpected) errors.push(message.text());
   });
   // A hook that throws would keep the later ones from ending their processes, so the check is queued behind them.
   t.after(async () => {

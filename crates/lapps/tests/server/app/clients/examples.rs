@@ -11,48 +11,65 @@ on_both_reactors!(the_orders_example_works, the_examples_of_the_page_work);
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 fn the_orders_example_works(io: Io) {
-    let (postgres, folder, home) =
-        (Postgres::start(), Path::new(PROJECT).join("examples/orders"), Installation::empty(io));
-    postgres.sql(&fs::read_to_string(folder.join("schema.sql")).unwrap());
-    let variables = [("DATABASE_URL", postgres.url()), ("JWT_SECRET", "s".repeat(32))];
-    let [ann, bob] = ["ann", "bob"].map(|name| {
-        let token = Process::finish(Command::new(folder.join("token")).arg(name).envs(variables.clone()), 0);
-        token.stdout().trim().to_owned()
-    });
-    let mut command = home.command();
-    let server =
-        home.launch(command.arg("run").arg(folder).args(["--listen", "127.0.0.1:0"]).envs(variables));
-    let read = |token: &str, path: &str| server.dial().ask(bearer(&format!("GET {path}"), token));
-    let order = |token: &str, body: Value| {
-        let (mut client, body) = (server.dial(), body.to_string());
-        let fields = format!("Authorization: Bearer {token}\r\nContent-Length: {}\r\n", body.len());
-        client.write(head("POST /orders", &fields) + &body);
+    let postgres = Postgres::start();
+    for url in [None, Some(postgres.url())] {
+        case(&url);
+        let home = Installation::empty(io);
+        let folder = Path::new(PROJECT).join("examples/orders");
+        Process::finish(Command::new("cp").arg("-r").arg(folder).arg(home.path("shop")), 0);
+        let _ = fs::remove_file(home.path("shop/orders.db"));
+        let mut command = home.command();
+        command.args(["run", "shop", "--listen=127.0.0.1:0"]).env("WEBHOOK_SECRET", "sesame");
+        try_shop(&home.launch(command.envs(url.map(|it| ("DATABASE_URL", it)))));
+    }
+    assert_eq!(postgres.sql("select stock from products order by sku"), "40\n97\n0");
+}
+
+fn try_shop(server: &Server) {
+    let send = |line: &str, fields: &str, body: &str| {
+        let mut client = server.dial();
+        client.write(head(line, &format!("{fields}Content-Length: {}\r\n", body.len())) + body);
         client
     };
+    let enter = |path: &str, name: &str, password: &str| {
+        send(&format!("POST {path}"), "", &json!({"name": name, "password": password}).to_string()).reply()
+    };
+    let cookie = |reply: Reply| {
+        format!("Cookie: {}\r\n", reply.is(200).header("Set-Cookie").unwrap().split(';').next().unwrap())
+    };
+    let order = |who: &str, body: Value| send("POST /orders", who, &body.to_string());
 
     server.visit("/orders").is(401);
-    let mut live = server.connect(&format!("/live?access_token={ann}"));
-    live.send(&Frame::new(PING, [])).expect(&Frame::new(PONG, []));
-    let placed =
-        order(&ann, json!({"sku": "tea", "quantity": 3})).reply().is(201).has("Location", "/orders/1").json();
-    assert_eq!((&placed["total"], &placed["customer"]), (&json!("12.30"), &json!("ann")));
-    assert_eq!(serde_json::from_str::<Value>(&live.hear()).unwrap(), placed);
-    assert_eq!(read(&ann, "/orders/1").json(), placed);
-    assert_eq!(read(&ann, "/orders").json(), json!([placed]));
-    assert_eq!(read(&ann, "/orders?before=1").json(), json!([]));
-    assert_eq!(read(&bob, "/orders").json(), json!([]));
-    for path in ["/orders/1", "/orders/x", "/orders/99999999999999999999"] {
-        read(&bob, path).is(404);
-    }
-    for body in [json!(1), json!({"sku": "none", "quantity": 1}), json!({"sku": "tea", "quantity": -1})] {
+    let bob = cookie(enter("/signup", "bob", "battery staple"));
+    enter("/signup", "ann", "correct horse").is(200);
+    enter("/signup", "ann", "another horse").is(409);
+    enter("/login", "ann", "another horse").is(401);
+    let ann = cookie(enter("/login", "ann", "correct horse"));
+    let placed = order(&ann, json!({"sku": "tea", "quantity": 3})).reply().is(201).json();
+    assert_eq!((&placed["total"], &placed["customer"]), (&json!(1230), &json!("ann")));
+    assert_eq!(send("GET /orders", &ann, "").reply().json(), json!([placed]));
+    assert_eq!(send("GET /orders", &bob, "").reply().json(), json!([]));
+    for body in [json!(1), json!({"sku": "tea", "quantity": -1})] {
         order(&bob, body).reply().is(422);
     }
+
+    let path = format!("/orders/{}/attachment", placed["id"].as_str().unwrap());
+    let form =
+        "--b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"../a.txt\"\r\n\r\nnote\r\n--b--";
+    send(&format!("GET {path}"), &ann, "").reply().is(404);
+    send(&format!("POST {path}"), &format!("{ann}Content-Type: multipart/form-data; boundary=b\r\n"), form)
+        .reply()
+        .is(200);
+    send(&format!("GET {path}"), &ann, "").reply().says("note");
+    send(&format!("GET {path}"), &bob, "").reply().is(404);
+    send("POST /webhooks/paid", "X-Signature: 00\r\n", "{}").reply().is(401);
+    send("POST /logout", &ann, "").reply().is(204);
+    send("GET /orders", &ann, "").reply().is(401);
 
     let rush: Vec<_> = (0..8).map(|_| order(&bob, json!({"sku": "teapot", "quantity": 1}))).collect();
     let mut statuses: Vec<_> = rush.into_iter().map(|mut client| client.reply().status).collect();
     statuses.sort();
     assert_eq!(statuses, [201, 201, 201, 409, 409, 409, 409, 409]);
-    assert_eq!(postgres.sql("select stock from products order by sku"), "97\n0");
 }
 
 fn the_examples_of_the_page_work(io: Io) {
