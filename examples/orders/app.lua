@@ -75,8 +75,12 @@ app.post("/webhooks/paid", function(req)
   if not (signature and app.crypto.equal(signature, req.headers["x-signature"] or "")) then
     app.fail(401, "the signature is wrong, or WEBHOOK_SECRET is not set")
   end
+  local body = req:json()
+  if type(body) ~= "table" or type(body.order) ~= "string" then
+    app.fail(422, "`order` must be the id of an order")
+  end
   local pay = "update orders set status = 'paid' where id = $1 and status = 'open' returning *"
-  for _, order in ipairs(db:query(pay, req:json().order)) do
+  for _, order in ipairs(db:query(pay, body.order)) do
     announce(order)
   end
   return "", 204

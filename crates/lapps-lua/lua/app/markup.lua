@@ -51,6 +51,9 @@ function app.cookie(name, value, options)
   if #pair > COOKIE_BYTES_MAX then
     checks.misuse("app.cookie: browsers keep 4096 bytes of a name and its value, and these have " .. #pair)
   end
+  if find(name, "^__Host%-") and (options.domain or (options.path or "/") ~= "/") then
+    checks.misuse("app.cookie: browsers drop a cookie whose name starts with __Host- if it has a domain or a path")
+  end
   -- Browsers drop these cookies unless they are secure.
   local needs_secure = options.same_site == "None" or find(name, "^__Secure%-") or find(name, "^__Host%-")
   local max_age = value == nil and 0 or options.max_age

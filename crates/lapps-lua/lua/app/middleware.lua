@@ -20,15 +20,41 @@ local on_error ---@type function?
 -- For a request that has no handler.
 local NO_ROUTE = { title = "app.use", limit = 0, take_params = function() return {} end } ---@type any
 
----Names go to lower case, so that a layer can find and replace a header whoever has written it.
+---@param value any
+---@return boolean
+local function is_list(value)
+  return type(value) == "table" and #value > 0 and #value <= 1000
+end
+
+---@param first any a value or a list of them
+---@param second any likewise
+---@return table
+local function join(first, second)
+  local all, more = is_list(first) and { unpack(first) } or { first }, is_list(second) and second or { second }
+  for i = 1, #more do
+    all[#all + 1] = more[i]
+  end
+  return all
+end
+
+---Names go to lower case, so that a layer can find and replace a header whoever has written it. A name with capitals
+---beside the same in lower case is therefore the newer one.
 ---@param into table
 ---@param headers table?
 ---@return table
 local function merge(into, headers)
   for name, value in next, headers or NO_HEADERS do
     -- The handler may give the same list to every request.
-    local is_list = type(value) == "table" and #value > 0 and #value <= 1000
-    into[type(name) == "string" and lower(name) or name] = is_list and { unpack(value) } or value
+    if type(name) ~= "string" or name == lower(name) then
+      into[name] = is_list(value) and { unpack(value) } or value
+    end
+  end
+  for name, value in next, headers or NO_HEADERS do
+    local key = type(name) == "string" and lower(name) or name
+    if key ~= name then
+      local earlier = (key == "set-cookie" or key == "vary") and into[key] or nil
+      into[key] = (earlier or is_list(value)) and join(earlier, value) or value
+    end
   end
   return into
 end

@@ -90,6 +90,7 @@ local function stream(route, handle, produce)
   local is_over, futile_writes, thread = false, 0, jobs.current
   -- A stop breaks the response off, so the function has nothing left to finish.
   jobs.set_expendable(true)
+  uploads.answered[handle] = true
   local ok, result, reason = xpcall(produce, catch, function(data)
     checks.argument("write: the argument", data, checks.string)
     local flow = not is_over and write(host, handle, data, #data)
@@ -105,7 +106,7 @@ local function stream(route, handle, produce)
     end
     return flow == OPEN
   end)
-  is_over = true
+  is_over, uploads.answered[handle] = true, nil
   jobs.set_expendable(false)
   local problem = errors.problem_of(produce, ok, result, reason)
   calls.end_stream(handle, not problem)

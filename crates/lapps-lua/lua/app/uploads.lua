@@ -33,6 +33,9 @@ function uploads.new(handle, is_streamed)
   return { handle = handle, readers = {}, is_streamed = is_streamed }
 end
 
+---The requests whose responses are being streamed. The host reads no more of their bodies.
+uploads.answered = {} ---@type table<integer, true>
+
 ---@param job lapps.Job
 ---@param upload lapps.Upload
 local function await(job, upload)
@@ -43,8 +46,8 @@ end
 local function raise_if_refused(upload)
   if upload.code and upload.code > PIECE then
     fail(upload.code)
-  elseif upload.code == ABANDONED then
-    prelude.checks.misuse("req.body: the request has been answered or refused, so its body was never read")
+  elseif upload.code == ABANDONED or upload.code ~= WHOLE and uploads.answered[upload.handle] then
+    prelude.checks.misuse("the request has been answered or refused, so its body was never read; read it first")
   end
 end
 

@@ -100,7 +100,7 @@ impl FormReader {
             field.headers().get("content-type").map(|it| String::from_utf8_lossy(it.as_bytes()).into());
         let head = PartHead {
             name: field.name().unwrap_or_default().into(),
-            filename: field.file_name().map(plain_name),
+            filename: filename_of(&field),
             content_type,
         };
         self.current = Some(field);
@@ -115,6 +115,17 @@ fn explain(error: multer::Error) -> String {
         multer::Error::IncompleteStream | multer::Error::IncompleteFieldData { .. } => CUT_SHORT.into(),
         _ => "the headers of a part are not valid".into(),
     }
+}
+
+/// A file input in which nothing is chosen sends an empty name, and browsers write a quote as `%22`.
+fn filename_of(field: &Field) -> Option<String> {
+    // The library has no name that is not UTF-8, and its file would pass for a plain field.
+    let garbled = || {
+        let header = String::from_utf8_lossy(field.headers().get("content-disposition")?.as_bytes());
+        header.split_once("; filename=\"")?.1.split('"').next().map(String::from)
+    };
+    let sent = field.file_name().map(String::from).or_else(garbled).filter(|name| !name.is_empty())?;
+    Some(plain_name(&sent.replace("%22", "\"")))
 }
 
 /// Some browsers send a whole path, and a script may join the name to a folder of its own.

@@ -4,6 +4,7 @@ use super::harness::*;
 
 on_both_reactors!(
     layers_run_in_order_around_everything,
+    a_header_with_capitals_replaces_its_like,
     a_prefix_cannot_be_dodged,
     a_layer_that_fails_or_waits_costs_only_its_request,
     every_response_has_the_headers_of_the_site,
@@ -55,6 +56,26 @@ fn layers_run_in_order_around_everything(io: Io) {
     server.dial().ask(upgrade("/ws?no=1")).is(401).has("way", "401 inner outer");
     client.ask(upgrade("/ws")).is(101).has("way", "101 inner outer");
     assert_eq!(client.say("through"), "through");
+}
+
+fn a_header_with_capitals_replaces_its_like(io: Io) {
+    let server = serve(
+        io,
+        r#"app.use("/page", function(req, next)
+             local body, status, headers = next(req)
+             for i = 1, 20 do headers["Name-" .. i] = "outer" end
+             headers["Set-Cookie"] = "b=2"
+             return body, status, headers
+           end)
+           app.get("/page", function()
+             local headers = { ["Set-Cookie"] = "a=1" }
+             for i = 1, 20 do headers["Name-" .. i] = "inner" end
+             return "", 200, headers
+           end)"#,
+    );
+    let reply = server.visit("/page");
+    (1..=20).for_each(|number| _ = reply.has(&format!("Name-{number}"), "outer"));
+    assert_eq!(reply.all("Set-Cookie"), ["a=1", "b=2"]);
 }
 
 fn a_prefix_cannot_be_dodged(io: Io) {
@@ -177,7 +198,9 @@ fn text_stays_text_in_a_cookie_and_a_page(io: Io) {
         "__Host-a=; Path=/; Max-Age=0; Secure; SameSite=Lax"
     );
     assert_mentions(&server.evaluate("return app.cookie('a', '', { expires = 86400 })"), &["02 Jan 1970"]);
-    for call in ["'a;b', ''", "'a', '', { path = '/;x' }", "'a', ('x'):rep(5000)"] {
+    for call in
+        ["'a;b', ''", "'a', '', { path = '/;x' }", "'a', ('x'):rep(5000)", "'__Host-a', '', { path = '/x' }"]
+    {
         server.misuse(&format!("app.cookie({call})"));
     }
     assert_eq!(

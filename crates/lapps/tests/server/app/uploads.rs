@@ -29,6 +29,7 @@ fn a_handler_reads_the_body_as_it_comes(io: Io) {
            for piece in req.read, req do all = all .. piece print('has ' .. all .. '.') end \
            return all end) \
          app.post('/unread', { stream = true }, function() return 'early' end) \
+         app.post('/late', { stream = true }, function(req) return function() req:read() end end) \
          app.post('/whole', { stream = true }, function(req) return req:json() end)",
     );
     let (mut client, chunked) = (server.dial(), head("POST /pieces", "Transfer-Encoding: chunked\r\n"));
@@ -37,6 +38,8 @@ fn a_handler_reads_the_body_as_it_comes(io: Io) {
     client.ask("1\r\nc\r\n0\r\n\r\n").says("abc");
     client.ask(post("/pieces", "")).says("");
     server.dial().ask(post("/unread", "abc")).says("early").has("Connection", "close");
+    server.dial().write(post("/late", "abc")).read_to_end();
+    server.wait_for_stderr("its body was never read; read it first");
     assert_eq!(client.ask(post("/whole", "[1]")).json(), json!([1]));
     client.ask(head("POST /pieces", "Content-Length: 1\r\nExpect: 100-continue\r\n")).is(100);
     client.ask("x").says("x");
@@ -68,6 +71,13 @@ fn a_form_gives_its_parts_streamed_or_not(io: Io) {
         assert_eq!(client.ask(form_head(target, body.len()) + body).json(), parts);
         client.ask(form_head(target, 70) + &body[..70]).is(400);
         server.dial().ask(post(target, "a=b")).is(400);
+        for (sent, name) in
+            [(&b""[..], json!(false)), (b"caf\xe9", json!("caf\u{fffd}")), (b"a%22b", json!("a\"b"))]
+        {
+            let opening = OPENING.split_at(OPENING.len() - 6);
+            let body = [opening.0.as_bytes(), sent, opening.1[1..].as_bytes(), CLOSING.as_bytes()].concat();
+            assert_eq!(server.dial().write(form_head(target, body.len())).ask(body).json()[0][1], name);
+        }
     }
 }
 
