@@ -14,6 +14,7 @@ local RARER = {
   [Kind.Upgrade] = sockets.upgrade,
   [Kind.Open] = sockets.open,
   [Kind.Close] = sockets.close,
+  [Kind.Gone] = function() prelude.spawned.end_with(prelude.conn.by_slot[event.slot]) end,
   [Kind.Writable] = prelude.response.wake_writers,
   [Kind.Alarm] = prelude.timers.fire_first,
   [Kind.Pack] = sockets.pack,

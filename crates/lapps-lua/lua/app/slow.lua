@@ -21,7 +21,7 @@ local warned = {} ---@type table<string, number>
 local limit ---@type number|false|nil
 
 ---@param thread thread
----@return string? place the script's innermost line
+---@return string? place the script's innermost line, unless the wait is as it should be
 local function place_of(thread)
   local place
   for level = 0, FRAMES_MAX do
@@ -33,15 +33,16 @@ local function place_of(thread)
     end
     place = place or sub(frame.source, 1, 1) == "@" and sub(frame.source, 2) .. ":" .. frame.currentline or nil
   end
-  return place
+  return place or "the call in its last `return`"
 end
 
 ---@param job lapps.Job
 ---@param seconds number
 local function warn(job, seconds)
   local place, route = place_of(job.thread), prelude.routes.all[job.route]
-  if place and clock() >= (warned[place] or 0) then
-    warned[place] = clock() + QUIET_SECONDS
+  local key = place and place .. job.route
+  if key and clock() >= (warned[key] or 0) then
+    warned[key] = clock() + QUIET_SECONDS
     local text = "a handler of %s has taken %.1f s so far, and waits at %s (`slow_handler`)"
     calls.log(WARNING, format(text, route and route.title or "app.use", seconds, place))
   end

@@ -173,7 +173,7 @@ function spawned.is_job(value)
   return getmetatable(value) == Spawned
 end
 
----@param conn table
+---@param conn table?
 function spawned.end_with(conn)
   if by_conn[conn] then
     background.stop_all(by_conn[conn])
@@ -183,7 +183,7 @@ end
 ---@type lapps.Deadline
 local lookout = { handle = 0, fire = function()
   for conn in next, by_conn do
-    if not calls.describe(conn[1]) then
+    if not calls.is_open(conn[1]) then
       spawned.end_with(conn)
     end
   end
@@ -201,7 +201,7 @@ end
 ---@param ... any
 ---@return lapps.Spawned
 function conns.methods:spawn(callback, ...)
-  local is_closed = conns.handle_of(self, "spawn") == 0
+  local is_closed = not calls.is_open(conns.handle_of(self, "spawn"))
   local job = spawn("conn:spawn", callback, ...)
   if is_closed then
     job:stop()

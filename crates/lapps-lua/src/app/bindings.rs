@@ -82,6 +82,7 @@ fn bind_connections<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
     })?;
     binder
         .add("is_raw", |host, handle| host.encoding(handle).is_none() && host.describe(handle).is_some())?;
+    binder.add("is_open", |host, handle| host.member(handle, true).is_some())?;
     binder.add("reason_phrase", |_, status| http::reason(status))?;
     binder.add("receive_body", |host, handle| host.receive_body(handle))?;
     binder.add("socket_count", |host, ()| host.socket_count())?;

@@ -44,6 +44,8 @@ codes! {
         Pack,
         Unpack,
         Load,
+        /// A socket has ended while one of its handlers waits, so its `Close` must wait too.
+        Gone,
         /// The route is the worker's place among them all, from 0, and the code their number.
         StartTasks,
         /// A newer state has taken over.

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use croner::Cron;
+use croner::errors::CronError;
 use jiff::Timestamp;
 use lapps_doc::Value;
 use lapps_hub::Run;
@@ -37,7 +38,12 @@ pub fn bind<H: Host>(binder: &Binder<H>) -> mlua::Result<()> {
 
 /// Times are seconds since 1970.
 fn next_due(cron: &str, zone: &str, after: i64) -> Result<i64, String> {
-    let fault = |error| format!("`cron` is {cron:?}: {error}");
+    let fault = |error| match error {
+        CronError::TimeSearchLimitExceeded => format!("`cron` is {cron:?}, a time that never comes"),
+        _ => {
+            format!("`cron` is {cron:?}, but takes a minute, an hour, a day, a month and a weekday: {error}")
+        }
+    };
     let after = Timestamp::from_second(after).and_then(|time| time.in_tz(zone));
     let after =
         after.map_err(|_| format!("`zone` must be a name such as \"Europe/Berlin\", not {zone:?}"))?;

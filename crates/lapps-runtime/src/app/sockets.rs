@@ -354,6 +354,13 @@ impl Sockets {
         self.make_urgent(id);
     }
 
+    /// For a socket that has ended. A handler that waits may wait for a job that is to end with it.
+    pub fn tell_of_end(&mut self, id: Id) -> Option<Step> {
+        let socket = self.get_mut(id)?;
+        (socket.is_busy || socket.has_calls_aside())
+            .then(|| Step::event(socket.version, socket_event(EventKind::Gone, id, socket.route)))
+    }
+
     /// For the backlog of a client that has left, when the buffer budget is passed.
     pub fn drop_backlog(&mut self, connections: &mut Connections<Peer>, id: Id, application: &str) {
         let Some(pending) = self.get_mut(id).and_then(Socket::pending) else { return };

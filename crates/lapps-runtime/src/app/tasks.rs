@@ -40,9 +40,9 @@ impl Tasks {
         if is_due {
             task.covered = Some(covered.max(time));
         } else {
-            // Counted from the time, so that epochs still rise after a restart.
-            let micros = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
-            task.epoch = (task.epoch + 1).max(micros as u64);
+            // Counted from the time, so that epochs still rise after a restart. Lua prints no more than 14 digits.
+            let millis = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+            task.epoch = (task.epoch + 1).max(millis as u64);
         }
         Run { epoch: task.epoch, covered }
     }

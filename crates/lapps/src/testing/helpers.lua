@@ -9,7 +9,11 @@ local test = {}
 ---@return string
 local function show(value)
   local ok, text = pcall(app.json.encode, value)
-  text = ok and value ~= nil and text or tostring(value)
+  if not ok and type(value) == "string" then
+    text = '"' .. value:gsub('[%c"\\\128-\255]', function(it) return ("\\%03d"):format(it:byte()) end) .. '"'
+  elseif not ok or value == nil then
+    text = tostring(value)
+  end
   return #text > SHOWN_BYTES_MAX and text:sub(1, SHOWN_BYTES_MAX) .. "..." or text
 end
 

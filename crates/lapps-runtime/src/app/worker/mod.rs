@@ -457,7 +457,7 @@ impl Worker {
                     self.topics.forget(id, self.sockets.group(id));
                 }
                 self.upstreams.end(&mut self.io, id, &cause);
-                return self.requests.end(id);
+                return self.requests.end(id).or_else(|| self.sockets.tell_of_end(id));
             }
             NetEvent::BacklogOverBudget(id) => {
                 self.sockets.drop_backlog(connections, id, &self.application.settings().name);

@@ -44,10 +44,15 @@ fn a_job_is_waited_for_or_cancelled(io: Io) {
 fn a_job_of_a_connection_ends_with_it(io: Io) {
     let source = "app.ws('/ws/:name', { open = function(conn)
           local name, job = conn.params.name, conn:spawn(function() while true do conn:send('tick') app.sleep(0.01) end end)
-          app.spawn(function() print(name .. ' ' .. select(2, job:wait())) end) end })";
+          app.spawn(function() print(name .. ' ' .. select(2, job:wait())) end) end })
+        app.ws('/waits', { open = function(conn)
+          conn:send('in') print('first ' .. select(2, conn:spawn(app.sleep, 600):wait()))
+          print('second ' .. select(2, conn:spawn(app.sleep, 600):wait())) end })";
     let mut server = serve(io, source);
     let [mut ann, mut bob] = ["/ws/ann", "/ws/bob"].map(|path| server.connect(path));
     assert_eq!([ann.hear(), bob.hear()], ["tick"; 2]);
+    assert_eq!(server.connect("/waits").hear(), "in");
+    server.wait_for_stdout("first cancelled\nsecond cancelled");
     drop(ann);
     server.wait_for_stdout("ann cancelled");
     server.reload_with(source);
@@ -125,7 +130,8 @@ fn a_slow_handler_is_named_with_its_line(io: Io) {
     let source = "app.ws('/open', { open = function() app.sleep(600) end })
         app.get('/stream', function() return function(write) write('a') app.sleep(600) end end)
         app.get('/slow/:n', function()
-          app.sleep(0.5) return 'late' end)";
+          app.sleep(0.5) return 'late' end)
+        app.get('/tail', function() return app.sleep(0.5) end)";
     let server = home(io, json!({"slow_handler": 0.05}), source).start();
     let (_socket, mut stream) = (server.connect("/open"), server.dial());
     stream.write(get("/stream")).reply_head();
@@ -134,4 +140,6 @@ fn a_slow_handler_is_named_with_its_line(io: Io) {
     server.wait_for_stderr("app.lua:4 (`slow_handler`)");
     assert_mentions(&server.stderr(), &["warning: a handler of app.get(\"/slow/:n\") has taken"]);
     assert_eq!(server.stderr().matches("`slow_handler`").count(), 1);
+    server.visit("/tail").is(404);
+    server.wait_for_stderr("a handler of app.get(\"/tail\")");
 }

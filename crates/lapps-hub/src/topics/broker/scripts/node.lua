@@ -20,7 +20,7 @@ if operation == "begin" or operation == "due" then
   local record = call("HMGET", key, "epoch", "covered")
   local epoch, covered = tonumber(record[1]) or 0, tonumber(record[2]) or operation == "begin" and time or 0
   if operation == "begin" then
-    epoch, time = math.max(epoch + 1, clock[1] * 1e6 + clock[2]), covered
+    epoch, time = math.max(epoch + 1, clock[1] * 1000 + math.floor(clock[2] / 1000)), covered
   end
   call("HSET", key, "epoch", string.format("%d", epoch), "covered", string.format("%d", math.max(time, covered)))
   call("EXPIRE", key, ARGV[3])
