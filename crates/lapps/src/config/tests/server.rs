@@ -54,7 +54,7 @@ fn defaults_depend_on_the_command_and_on_whether_there_is_a_file() {
         buffer_budget: None,
         name: None,
         data: None,
-        operating: Operating::default(),
+        operating: Operating { slow_handler: Some(Duration::from_secs(5)), ..Operating::default() },
     };
     assert_eq!(clean(home.bare(&[])).server, expected);
     assert_eq!(
@@ -118,7 +118,7 @@ fn every_key_is_read_and_those_of_lapps_are_silent() {
         buffer_budget: None,
         name: None,
         data: None,
-        operating: Operating::default(),
+        operating: Operating { slow_handler: Some(Duration::from_secs(5)), ..Operating::default() },
     };
     assert_eq!(home.config().server, expected);
 }

@@ -183,7 +183,7 @@ fn counters_outlive_a_restart(io: Io) {
 }
 
 fn the_page_lists_every_metric(io: Io) {
-    let rooms = "require 'lapps'.room('lobby', {})";
+    let rooms = "require 'lapps'.room('lobby', {}) require 'lapps'.get('/', print)";
     let home = Installation::new(io).over(Transport::Tls).service("site", rooms, json!({"protocol": "app"}));
     let (_server, admin) = start(home);
     let (text, page) = (admin.get("/metrics").1, include_str!("../../../../../docs/metrics.md"));

@@ -132,7 +132,9 @@ fn an_idle_history_expires(io: Io) {
     alone_and_joined(io, |server| {
         let mut rpc = Rpc::to(server, "ann");
         let code = "conn:subscribe('kept:brief') app.publish('kept:brief', 'x') app.sleep(0.3)
-            local count = #app.history('kept:brief') conn:unsubscribe('kept:brief') return count";
+            local count = #app.history('kept:brief') conn:unsubscribe('kept:brief')
+            app.sleep(0.5) -- A read at this moment would pass for a subscriber, and keep the history for longer.
+            return count";
         assert_eq!(rpc.run(code), 1);
         wait_until("the history to expire", || rpc.run("return #app.history('kept:brief')") == 0);
     });

@@ -70,7 +70,8 @@ fn a_call_fails_in_words(io: Io) {
 }
 
 fn a_stop_waits_for_an_answer(io: Io) {
-    let mut server = home(io).start();
+    // On one worker, the close of one client shows that the stop has reached the other too.
+    let mut server = home(io).start_with(|it| it.arg("--workers=1"));
     let (mut ann, mut idle) = (Rpc::to(&server, "ann"), Rpc::to(&server, "idle"));
     ann.begin("return conn:call('a')");
     let question = ann.next();
