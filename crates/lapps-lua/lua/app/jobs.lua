@@ -33,7 +33,7 @@ local DEEPEST_RESUME = stack_position() - 2 * 1024 * 1024
 ---@class lapps.Job: lapps.Deadline, lapps.Part
 ---@field thread thread? until it is over
 ---@field handle integer that of the event whose handler it is
----@field route integer likewise
+---@field slot integer? among the handlers that may be slow
 ---@field is_aside boolean? its socket gets further events meanwhile
 ---@field owner lapps.Owner?
 ---@field on_stop? fun(job: lapps.Job) undoes the wait that it is in
@@ -74,7 +74,9 @@ local function finish(job, has_crashed)
   if job.owner then
     job.owner[job] = nil
   end
-  slow.forget(job)
+  if job.slot then
+    slow.forget(job.slot)
+  end
   if job.is_aside then
     prelude.calls.end_aside(job.handle, has_crashed)
   else
@@ -178,7 +180,6 @@ function jobs.drive(dispatch)
     end
     jobs.dispatcher = nil
     local job = { thread = thread, handle = event.handle, owner = jobs.owner, fire = jobs.wake, stop = stop }
-    job.route = event.route
     if job.owner then
       job.owner[job], job.is_work = true, true
     end
@@ -187,7 +188,7 @@ function jobs.drive(dispatch)
     end
     begin_job(host, job.handle)
     if job.handle ~= 0 then
-      slow.watch(job)
+      job.slot = slow.watch(job, event.route)
     end
     if jobs.adopter then
       jobs.adopter:adopt(job)
