@@ -75,7 +75,7 @@ fn a_form_gives_its_parts_streamed_or_not(io: Io) {
             [(&b""[..], json!(false)), (b"caf\xe9", json!("caf\u{fffd}")), (b"a%22b", json!("a\"b"))]
         {
             let opening = OPENING.split_at(OPENING.len() - 6);
-            let body = [opening.0.as_bytes(), sent, opening.1[1..].as_bytes(), CLOSING.as_bytes()].concat();
+            let body = [opening.0.as_bytes(), sent, &opening.1.as_bytes()[1..], CLOSING.as_bytes()].concat();
             assert_eq!(server.dial().write(form_head(target, body.len())).ask(body).json()[0][1], name);
         }
     }
