@@ -1,4 +1,4 @@
-# Three nodes, their broker and a proxy, for Compose and for Swarm. See docs/containers.md.
+# Three nodes, their broker and a proxy, for Compose and for Swarm. See docs/running/containers.md.
 
 services:
   proxy:

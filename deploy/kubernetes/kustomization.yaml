@@ -1,4 +1,4 @@
-# kubectl apply --kustomize deploy/kubernetes. See docs/containers.md.
+# kubectl apply --kustomize deploy/kubernetes. See docs/running/containers.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

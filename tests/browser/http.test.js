@@ -6,7 +6,7 @@ import { openPage } from "../support/browser.js";
 import { onBothReactors, startServer } from "../support/server.js";
 import { until } from "../support/until.js";
 
-const manual = readFileSync(join(import.meta.dirname, "../../docs/http.md"), "utf8");
+const manual = readFileSync(join(import.meta.dirname, "../../docs/reference/http.md"), "utf8");
 const blocks = (language) => [...manual.matchAll(new RegExp("```" + language + "\n(.*?)```", "gs"))].map((it) => it[1]);
 
 const FORM = `<!doctype html><meta charset="utf-8"><script src="main.js"></script>

@@ -8,7 +8,7 @@ import { startProxy } from "../support/proxy.js";
 import { BINARY, onBothReactors, ROOT, startServer } from "../support/server.js";
 
 const blocks = (language) =>
-  readFileSync(join(ROOT, "docs/tutorial.md"), "utf8")
+  readFileSync(join(ROOT, "docs/guide/tutorial.md"), "utf8")
     .split("```" + language)
     .slice(1)
     .map((rest) => rest.split("```")[0]);

@@ -1,4 +1,4 @@
-//! The .lar format, version 1, which docs/deployment.md lays out.
+//! The .lar format, version 1, which docs/installations/archives.md lays out.
 //!
 //! Knows nothing of services. Files pass through in pieces, and no size that an archive declares reserves memory.
 

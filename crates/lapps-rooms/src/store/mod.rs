@@ -1,6 +1,6 @@
 //! Where rooms are kept: in SQLite, or at the broker. Both check a room's epoch in the same atomic step as the write.
 //!
-//! docs/room-formats.md has what each stores. Users' data depends on it, so a change needs a version and a migration.
+//! docs/reference/room-formats.md has what each stores. Users' data depends on it, so a change needs a version and a migration.
 
 mod broker;
 mod operation;

@@ -133,7 +133,7 @@ impl Section {
             Some(home) if resembles(key, anywhere) => {
                 format!("did you mean `{anywhere}`? It belongs {}", home.location)
             }
-            _ => format!("the nearest known key is `{here}`; docs/configuration.md lists them all"),
+            _ => format!("the nearest known key is `{here}`; the manual lists them all under Configuration"),
         }
     }
 }

@@ -15,10 +15,6 @@ on_both_reactors!(
     the_services_in_the_docs_work,
 );
 
-fn in_project(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
-}
-
 fn start(io: Io, example: &str) -> Server {
     let home = Installation::empty(io);
     let mut command = home.command();
@@ -88,13 +84,8 @@ fn pipeline_counts_words(io: Io) {
     assert!(!server.stderr().contains("in time"));
 }
 
-pub fn lua_blocks(page: &str) -> Vec<String> {
-    let text = fs::read_to_string(in_project(page)).unwrap();
-    text.split("```lua\n").skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
-}
-
 fn the_application_in_the_readme_works(io: Io) {
-    let [source] = &lua_blocks("README.md")[..] else { panic!("the README's examples have changed") };
+    let [source] = &blocks("README.md", "lua")[..] else { panic!("the README's examples have changed") };
     let home = Installation::empty(io).file("app.lua", source);
     let mut command = home.command();
     command.arg("run").arg(home.path("app.lua")).args(["--watch", "--listen", "127.0.0.1:0"]);
@@ -109,7 +100,7 @@ fn the_application_in_the_readme_works(io: Io) {
 }
 
 fn the_services_in_the_docs_work(io: Io) {
-    let [room, heartbeat] = &lua_blocks("docs/services.md")[..] else {
+    let [room, heartbeat] = &blocks("docs/installations/services.md", "lua")[..] else {
         panic!("the page's examples have changed")
     };
     let home = Installation::empty(io).service("room", room, json!({}));

@@ -6,13 +6,6 @@ on_both_reactors!(the_protocol_pages_exchange_happens, the_nljson_pages_examples
 
 const RPC_ECHO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/rpc-echo");
 
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    let blocks: Vec<_> =
-        page.split("```").filter_map(|block| block.strip_prefix(&format!("{language}\n"))).collect();
-    assert!(!blocks.is_empty());
-    blocks
-}
-
 /// The protocol compares numbers by value.
 fn by_value(value: &Value) -> Value {
     match value {
@@ -26,9 +19,9 @@ fn by_value(value: &Value) -> Value {
 }
 
 fn the_protocol_pages_exchange_happens(io: Io) {
-    let page = include_str!("../../../../docs/protocol.md");
+    let page = "docs/installations/protocol.md";
     let home =
-        Installation::empty(io).service("calculator", blocks(page, "lua")[0], json!({"protocol": "LAppS"}));
+        Installation::empty(io).service("calculator", &blocks(page, "lua")[0], json!({"protocol": "LAppS"}));
     let server = home.start();
     let mut client = server.connect("/calculator");
     for line in blocks(page, "text")[0].lines() {
@@ -43,7 +36,7 @@ fn the_protocol_pages_exchange_happens(io: Io) {
 
 fn the_nljson_pages_examples_hold(io: Io) {
     let server = Installation::new(io).start();
-    for block in blocks(include_str!("../../../../docs/nljson.md"), "lua") {
+    for block in blocks("docs/installations/nljson.md", "lua") {
         assert_eq!(server.probe().eval(&format!("pcall(function() {block} end)")), "true");
     }
 }

@@ -1,5 +1,5 @@
-//! The names and the bytes at the broker: format 1, as docs/cluster.md has it. Released nodes and stored histories
-//! depend on it, so a change needs a new version and a migration.
+//! The names and the bytes at the broker: format 1, as docs/reference/broker-format.md has it. Released nodes and
+//! stored histories depend on it, so a change needs a new version and a migration.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
--- Values as bytes, on their way to a room and into its store. docs/room-formats.md has what is stored.
+-- Values as bytes, on their way to a room and into its store. docs/reference/room-formats.md has what is stored.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local plain, views, buffer = prelude.plain, prelude.views, require("string.buffer")
 local next, pcall, select, tostring, type, gsub, sub = next, pcall, select, tostring, type, string.gsub, string.sub

@@ -94,7 +94,7 @@ impl Import<'_> {
         Ok(())
     }
 
-    /// By the list of nodes in docs/cluster.md, and the clock of the server that has it.
+    /// By the list of nodes in docs/reference/broker-format.md, and the clock of the server that has it.
     fn is_alive(&mut self, holder: &str) -> Result<bool, Error> {
         let (nodes, node) = (format!("lapps:1:nodes:{{{}/}}", self.application), holder.split(' ').next());
         let until =

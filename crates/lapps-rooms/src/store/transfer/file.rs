@@ -1,4 +1,4 @@
-//! The export file. Its format is version 1, and docs/room-formats.md describes it.
+//! The export file. Its format is version 1, and docs/reference/room-formats.md describes it.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};

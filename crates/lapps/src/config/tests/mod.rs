@@ -97,7 +97,8 @@ fn assert_mentions(report: &str, parts: &[&str]) {
 }
 
 fn reference() -> String {
-    fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md")).unwrap()
+    let page = |folder| format!("{}/../../docs/{folder}/configuration.md", env!("CARGO_MANIFEST_DIR"));
+    ["reference", "installations"].map(|folder| fs::read_to_string(page(folder)).unwrap()).concat()
 }
 
 #[test]

@@ -8,7 +8,6 @@ use std::net::TcpStream;
 
 use tungstenite::{Message, WebSocket};
 
-use crate::examples::lua_blocks;
 use crate::support::peer::*;
 use crate::support::*;
 
@@ -66,7 +65,8 @@ fn setup(io: Io) -> (Server, Peer, Client) {
 
 fn the_example_in_the_docs_works(io: Io) {
     let peer = Peer::new();
-    let source = lua_blocks("docs/connect.md").concat().replace("ws://127.0.0.1:5084", &peer.url);
+    let source =
+        blocks("docs/reference/connect.md", "lua").concat().replace("ws://127.0.0.1:5084", &peer.url);
     let server = Installation::empty(io).application(&source).start();
     let mut reader = server.connect("/news");
     reader.send(&Frame::new(PING, [])).expect(&Frame::new(PONG, []));

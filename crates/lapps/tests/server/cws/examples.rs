@@ -1,4 +1,4 @@
-//! examples/load-generator, and the example in docs/cws.md.
+//! examples/load-generator, and the example in docs/installations/cws.md.
 
 use super::*;
 
@@ -28,8 +28,7 @@ fn the_load_generator_prints_its_rate(io: Io) {
 
 fn the_example_in_the_docs_runs(io: Io) {
     let server = echo_example(io);
-    let page = include_str!("../../../../../docs/cws.md");
-    let example = page.split_once("```lua").unwrap().1.split_once("```").unwrap().0;
+    let example = &blocks("docs/installations/cws.md", "lua")[0];
     let (before, after) = example.split_once("127.0.0.1:5083").unwrap();
     let source = format!("{before}{}{after}", server.address);
     Installation::empty(io).standalone("asker", &source, json!({})).start().wait_for_stdout("anyone there?");

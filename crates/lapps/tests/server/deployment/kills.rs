@@ -87,7 +87,7 @@ fn under_strace(home: &Installation, injection: &str, has_no_exchange: bool) -> 
     if has_no_exchange {
         command.args(["-e", "inject=renameat2:error=EINVAL"]);
     }
-    command.args([env!("CARGO_BIN_EXE_lapps"), "run", "."]);
+    command.args([&LAPPS, "run", "."]);
     command
 }
 

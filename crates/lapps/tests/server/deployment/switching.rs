@@ -20,9 +20,7 @@ on_both_reactors! {
 }
 
 fn the_example_in_the_manual_is_packed_and_deployed(io: Io) {
-    let manual = include_str!("../../../../../docs/deployment.md");
-    let block =
-        |language| manual.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap();
+    let block = |language| blocks("docs/installations/archives.md", language).remove(0);
     let home =
         installation(io).file("src/echo/echo.json", block("json")).file("src/echo/echo.lua", block("lua"));
     let server = home.start();

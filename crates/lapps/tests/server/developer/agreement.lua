@@ -1,15 +1,13 @@
--- An application that compares itself with types/lapps.lua and docs/reference.md, and tells a client the differences.
+-- An application that compares itself with types/lapps.lua and docs/reference, and tells a client the differences.
 local app = require "lapps"
 
 local function read(path)
   return assert(io.open(os.getenv("PROJECT") .. "/" .. path)):read("*a")
 end
 
-local definitions, reference = read("crates/lapps-lua/types/lapps.lua"), read("docs/reference.md")
--- The reference leaves the details of some names to these pages.
-local manual = reference
-for _, page in ipairs({ "http", "jobs", "topics", "rooms", "clients", "connect", "crypto", "postgres", "sqlite" }) do
-  manual = manual .. read("docs/" .. page .. ".md")
+local definitions, reference = read("crates/lapps-lua/types/lapps.lua"), ""
+for page in ("application http websocket jobs topics rooms clients connect crypto postgres sqlite"):gmatch("%a+") do
+  reference = reference .. read("docs/reference/" .. page .. ".md")
 end
 local problems = {}
 
@@ -89,7 +87,7 @@ local function check_options(class, call)
   local options = {}
   for name in assert(tostring(refusal):match("; there %a+ (.*)"), refusal):gmatch("[%w_]+") do
     options[name] = true
-    expect(manual:find("`" .. name .. "[`( ]"), "the manual lacks the option " .. name .. " of " .. class)
+    expect(reference:find("`" .. name .. "[`( ]"), "the reference lacks the option " .. name .. " of " .. class)
   end
   compare(class .. ".", fields_of(class), options)
   unchecked[class] = nil
@@ -175,13 +173,12 @@ local function conclude()
     expect(false, "agreement.lua does not check " .. class)
   end
   for name in pairs(defined) do
-    local object = name:match("^%a+")
-    local page = (object == "app" or object == "req" or object == "conn") and reference or manual
-    expect(page:find("`" .. name:gsub("%p", "%%%0") .. "[`(]"), "the manual lacks " .. name)
+    expect(reference:find("`" .. name:gsub("%p", "%%%0") .. "[`(]"), "the reference lacks " .. name)
   end
   for _, object in ipairs({ "app", "req", "conn", "timer" }) do
     for name in reference:gmatch("`(" .. object .. "[.:][%w_.:]+)") do
-      local is_other = name == "app.lua" or name == "app.shared"
+      local is_other = name == "app.lua" or type(app[name:match("^app%.(%w+)$")]) == "table"
+        or name:find("^%a+%.user%.") or name == "app.tenant" -- Fields of a user, and a setting of Postgres.
       expect(is_other or running[name], "the reference has " .. name .. ", which does not exist")
     end
   end

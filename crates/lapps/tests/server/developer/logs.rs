@@ -60,11 +60,11 @@ fn the_file_of_an_installation_keeps_its_format() {
 #[test]
 fn a_terminal_gets_times_and_colours() {
     let home = Installation::empty(Io::Epoll).application("error('oops')");
-    let run = format!("'{}' run site", env!("CARGO_BIN_EXE_lapps"));
+    let run = format!("'{}' run site", *LAPPS);
     for (no_color, terminal, expected) in [
-        ("", "xterm", "\x1b[2m00:00:00\x1b[0m \x1b[00merror\x1b[0m: no service has started"),
-        ("1", "xterm", "00:00:00 error: no service has started"),
-        ("", "dumb", "00:00:00 error: no service has started"),
+        ("", "xterm", "\x1b[2m00:00:00\x1b[0m \x1b[00merror\x1b[0m: the application has not started"),
+        ("1", "xterm", "00:00:00 error: the application has not started"),
+        ("", "dumb", "00:00:00 error: the application has not started"),
     ] {
         // `script` gives it a pseudo-terminal.
         let mut script = home.isolated("script");

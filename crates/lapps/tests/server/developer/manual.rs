@@ -1,6 +1,5 @@
 //! The tutorial and the reference.
 
-use super::{blocks, in_project};
 use crate::app::harness::*;
 
 on_both_reactors!(
@@ -11,7 +10,7 @@ on_both_reactors!(
 );
 
 fn the_tutorial_works(io: Io) {
-    let page = "docs/tutorial.md";
+    let page = "docs/guide/tutorial.md";
     let [steps @ .., test] = &blocks(page, "lua")[..] else { panic!("the tutorial has no code") };
     let mut home = Installation::empty(io);
     Process::finish(home.command().args(["new", "poll"]), 0);
@@ -35,7 +34,8 @@ fn the_tutorial_works(io: Io) {
 }
 
 fn the_examples_in_the_reference_load(io: Io) {
-    let source = blocks("docs/reference.md", "lua").concat();
+    let pages = ["docs/reference/application.md", "docs/reference/websocket.md"];
+    let source = pages.map(|page| blocks(page, "lua").concat()).concat();
     let home = Installation::empty(io).application(&source).file("site/public/index.html", "");
     let server = home.start();
     server.connect("/echo").assert_served();
@@ -46,7 +46,8 @@ fn the_examples_in_the_reference_load(io: Io) {
 }
 
 fn the_examples_of_http_work(io: Io) {
-    let server = Installation::empty(io).application(&blocks("docs/http.md", "lua").concat()).start();
+    let server =
+        Installation::empty(io).application(&blocks("docs/reference/http.md", "lua").concat()).start();
     let curl = |path: &str, arguments: &[&str]| {
         let mut command = server.home.isolated("curl");
         command
@@ -66,7 +67,8 @@ fn the_examples_of_http_work(io: Io) {
 }
 
 fn the_examples_of_jobs_work(io: Io) {
-    let mut server = Installation::empty(io).application(&blocks("docs/jobs.md", "lua").concat()).start();
+    let mut server =
+        Installation::empty(io).application(&blocks("docs/reference/jobs.md", "lua").concat()).start();
     assert_eq!(server.visit("/both").json(), json!(["ANN", "BOB"]));
     assert_eq!(server.connect("/countdown").hear(), "10");
     server.stop();

@@ -1,7 +1,6 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use super::in_project;
 use crate::support::*;
 
 on_both_reactors!(a_new_application_passes_its_check_and_its_tests);

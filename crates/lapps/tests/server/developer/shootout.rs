@@ -1,4 +1,3 @@
-use super::in_project;
 use crate::support::*;
 
 on_both_reactors!(it_echoes_and_broadcasts);

@@ -37,7 +37,7 @@ fn tests_have_a_filter_a_comparison_and_an_rpc_client(io: Io) {
     let source = "app.rpc('/api', { methods = { add = function(conn, a, b) conn:notify(1, 'adding') return a + b end } })";
     let failing = "local test = require 'lapps.test'
         return { differs = function() test.equal({ a = { 1, 2 } }, { a = { 1, 3 } }) end }";
-    let example = super::blocks("docs/reference.md", "lua test").concat();
+    let example = blocks("docs/reference/testing.md", "lua test").concat();
     let home = Installation::empty(io).application(source);
     let home = home.file("site/a_test.lua", example).file("site/b_test.lua", failing);
     let shown = [r#"b_test.lua:2: got {"a":[1,2]}, expected {"a":[1,3]}"#, "at .a[2]: got 2, expected 3"];

@@ -186,7 +186,7 @@ fn the_page_lists_every_metric(io: Io) {
     let rooms = "require 'lapps'.room('lobby', {}) require 'lapps'.get('/', print)";
     let home = Installation::new(io).over(Transport::Tls).service("site", rooms, json!({"protocol": "app"}));
     let (_server, admin) = start(home);
-    let (text, page) = (admin.get("/metrics").1, include_str!("../../../../../docs/metrics.md"));
+    let (text, page) = (admin.get("/metrics").1, page("docs/running/metrics.md"));
     let mut served =
         BTreeSet::from_iter(text.lines().filter_map(|it| it.strip_prefix("# TYPE ")?.split(' ').next()));
     // They have no series without a broker.
@@ -201,7 +201,7 @@ fn workers_follow_the_cpus_that_may_be_used(io: Io) {
     let allowed = status.split_once("Cpus_allowed_list:").unwrap().1.trim_start();
     let first = allowed.split(|it: char| !it.is_ascii_digit()).next().unwrap();
     let mut command = home.isolated("taskset");
-    command.args(["-c", first, env!("CARGO_BIN_EXE_lapps"), "run", "site"]).args(ADMIN);
+    command.args(["-c", first, &LAPPS, "run", "site"]).args(ADMIN);
     let server = home.launch(&mut command);
     assert_eq!(Admin::of(&server).series("lapps_connections{").len(), 1);
 }

@@ -5,7 +5,6 @@ use std::io::BufRead;
 
 use super::*;
 use crate::app::harness::{Speaker, get, post};
-use crate::developer::blocks;
 
 on_both_reactors!(
     the_recipe_works,
@@ -69,7 +68,7 @@ fn serve(io: Io, source: &str) -> Server {
 
 fn the_recipe_works(io: Io) {
     let server = serve(io, &format!("{WHO} app.post('/size', function(req) return tostring(#req.body) end)"));
-    let nginx = Nginx::start(&server, &blocks("docs/operating.md", "nginx")[0]);
+    let nginx = Nginx::start(&server, &blocks("docs/running/proxies.md", "nginx")[0]);
     assert_eq!(exchange(nginx.dial(), "GET /ip", "X-Forwarded-For: 192.0.2.7\r\n"), (200, CLIENT.into()));
     let (status, mut socket) = nginx.upgrade("/ip/ws");
     assert_eq!((status, socket.hear()), (101, format!("{CLIENT} {CLIENT}")));
@@ -78,7 +77,7 @@ fn the_recipe_works(io: Io) {
 }
 
 fn an_event_stream_passes_the_defaults(io: Io) {
-    let examples = blocks("docs/reference.md", "lua");
+    let examples = blocks("docs/reference/http.md", "lua");
     let clock = examples.iter().find(|example| example.contains("/clock")).unwrap();
     let own = "app.sse('/events', { open = function(conn) conn:send('hello') end }) \
                app.get('/own', function() return function() end, 200, {['x-accel-buffering'] = 'yes'} end)";

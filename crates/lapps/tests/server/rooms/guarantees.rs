@@ -1,4 +1,4 @@
-//! The five guarantees of docs/rooms.md. `failures` has what becomes of them when a process dies.
+//! The five guarantees of docs/reference/rooms.md. `failures` has what becomes of them when a process dies.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::{env, fs};
 
 use tempfile::TempDir;
@@ -11,7 +12,9 @@ use super::{EC_KEY, Identity, Io, Process, Server, Transport, Value, assert_ment
 pub const PROBE: &str = include_str!("probe.lua");
 pub const ECHO_EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/echo");
 
-const LAPPS: &str = env!("CARGO_BIN_EXE_lapps");
+/// The binary under test. `LAPPS_BIN` names another one, such as a package's.
+pub static LAPPS: LazyLock<String> =
+    LazyLock::new(|| std::env::var("LAPPS_BIN").unwrap_or(env!("CARGO_BIN_EXE_lapps").into()));
 
 pub struct Installation {
     root: TempDir,
@@ -130,7 +133,7 @@ impl Installation {
 impl Installation {
     /// `lapps` with no arguments, in the installation's folder, on the test's reactor.
     pub fn command(&self) -> Command {
-        self.isolated(LAPPS)
+        self.isolated(&LAPPS)
     }
 
     /// `lapps VERB PATH`, for the application if there is one.

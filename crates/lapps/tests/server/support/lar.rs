@@ -1,4 +1,4 @@
-//! An encoder of .lar archives, written from the tables in docs/deployment.md. Its fields can be set to lie.
+//! An encoder of .lar archives, written from the tables in docs/installations/archives.md. Its fields can be set to lie.
 
 use std::collections::BTreeMap;
 use std::fs;

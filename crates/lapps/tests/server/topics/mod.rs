@@ -15,6 +15,8 @@ mod tasks;
 mod traffic;
 mod users;
 
+use std::sync::LazyLock;
+
 use crate::support::*;
 
 fn home(io: Io) -> Installation {
@@ -41,8 +43,8 @@ fn wait_for_joins(server: &Server, count: usize) {
 
 /// The command of the docs that makes a Redis user.
 pub fn documented_user() -> Vec<&'static str> {
-    let page = include_str!("../../../../../docs/cluster.md");
-    let rule = page.split("```").find_map(|block| block.strip_prefix("text\nACL SETUSER")).unwrap();
+    static PAGE: LazyLock<String> = LazyLock::new(|| page("docs/running/cluster.md"));
+    let rule = PAGE.split("```").find_map(|block| block.strip_prefix("text\nACL SETUSER")).unwrap();
     ["ACL", "SETUSER"].into_iter().chain(rule.split_whitespace()).collect()
 }
 

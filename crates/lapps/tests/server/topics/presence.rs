@@ -80,8 +80,7 @@ fn a_storm_of_joins_leaves_everyone_with_the_same_list(io: Io) {
 }
 
 fn the_example_in_the_docs_works(io: Io) {
-    let page = include_str!("../../../../../docs/topics.md");
-    let source = page.split("```lua\n").nth(1).unwrap().split("```").next().unwrap();
+    let source = &blocks("docs/reference/topics.md", "lua")[0];
     let server = Installation::empty(io).application(source).start();
     let said = Frame::text(r#"{"from":"ann","text":"hello"}"#);
     server.connect("/chat/a?name=ann").send(&Frame::text("hello")).expect(&said).close();

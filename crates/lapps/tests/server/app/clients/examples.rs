@@ -1,4 +1,4 @@
-//! examples/orders, and the examples of docs/clients.md.
+//! examples/orders, and the examples of docs/reference/clients.md.
 
 use std::path::Path;
 

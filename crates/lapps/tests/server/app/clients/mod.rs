@@ -49,10 +49,9 @@ fn start(io: Io, settings: Value, source: &str, variables: &[(&str, &str)]) -> S
     })
 }
 
-/// The Lua blocks of a page of the docs.
+/// The Lua blocks of a page of the reference.
 fn examples_of(page: &str) -> String {
-    let page = fs::read_to_string(format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    page.split("```lua\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
+    blocks(&format!("docs/reference/{page}"), "lua").concat()
 }
 
 /// A certificate that names this address, and not localhost.

@@ -251,7 +251,7 @@ fn a_failover_is_followed(io: Io) {
 
 /// The provider's pooler is PgBouncer here, with a certificate from a private authority.
 fn the_recipe_for_a_hosted_database_works(io: Io) {
-    let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/postgres.md")).unwrap();
+    let page = page("docs/reference/postgres.md");
     let recipe = page.split("DATABASE_URL='").nth(1).unwrap().split('\'').next().unwrap();
     let (postgres, identity) = (Postgres::start(), Identity::new(EC_KEY));
     let [root, cert, key] =

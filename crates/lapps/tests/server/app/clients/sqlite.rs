@@ -200,8 +200,7 @@ fn a_storm_goes_through_a_reload_and_a_stop(io: Io) {
 }
 
 fn the_example_of_the_page_works(io: Io) {
-    let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/sqlite.md")).unwrap();
-    let schema = page.split("```sql\n").nth(1).unwrap().split("```").next().unwrap();
+    let schema = &blocks("docs/reference/sqlite.md", "sql")[0];
     let server =
         home(io, json!({}), &examples_of("sqlite.md")).file("site/migrations/001_notes.sql", schema).start();
     let note = server.dial().ask(post("/notes", r#"{"text": "a", "tags": ["b"]}"#)).is(201).json();
