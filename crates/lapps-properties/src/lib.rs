@@ -4,18 +4,24 @@
 
 mod deflate;
 mod documents;
+mod events;
 mod frames;
 mod http;
 mod lar;
+mod multipart;
+mod resp;
 
 use std::fs;
 use std::path::Path;
 
 pub use deflate::DEFLATE;
 pub use documents::{CBOR, JSON};
+pub use events::EVENTS;
 pub use frames::FRAMES;
 pub use http::HTTP;
 pub use lar::LAR;
+pub use multipart::MULTIPART;
+pub use resp::RESP;
 
 /// The first bytes of an input, which choose limits, roles and read sizes. The rest goes to the parser.
 type Settings = [u8; 3];

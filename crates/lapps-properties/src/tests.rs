@@ -65,3 +65,18 @@ fn json_round_trips_within_its_limits() {
 fn archives_unpack_only_into_their_folder() {
     try_damaged_seeds(&LAR, 300);
 }
+
+#[test]
+fn forms_are_read_alike_however_they_are_cut() {
+    try_damaged_seeds(&MULTIPART, 3000);
+}
+
+#[test]
+fn events_are_read_alike_however_they_are_cut() {
+    try_damaged_seeds(&EVENTS, 3000);
+}
+
+#[test]
+fn a_brokers_replies_are_read_alike_however_they_are_cut() {
+    try_damaged_seeds(&RESP, 3000);
+}

@@ -1,6 +1,5 @@
 //! The HTTP client.
 
-mod events;
 mod gzip;
 mod redirect;
 mod stream;

@@ -8,11 +8,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use flate2::write::MultiGzDecoder;
 use lapps_doc::{Text, Value};
+use lapps_proto::event_stream::{Event, Parser};
 use reqwest::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, HeaderValue};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::events::{Event, Parser};
 use super::{GATE, Request, TOO_MANY_HEADERS, cause, gzip, headers_value};
 use crate::handle::CLOSED;
 use crate::side::{self, Task};

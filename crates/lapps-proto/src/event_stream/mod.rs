@@ -1,8 +1,11 @@
 //! Server-sent events, as the HTML standard has them (section 9.2).
 
+mod parser;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
+pub use self::parser::{Event, Parser};
 use crate::Kind;
 
 /// A comment, which keeps proxies from timing the stream out.
