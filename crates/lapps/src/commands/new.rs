@@ -6,10 +6,11 @@ use std::path::Path;
 
 use crate::diagnostic::{Diagnostic, Place, cannot};
 
-const TEMPLATE: [(&str, &str); 5] = [
+const TEMPLATE: [(&str, &str); 6] = [
     ("app.lua", include_str!("../../template/app.lua")),
     ("app_test.lua", include_str!("../../template/app_test.lua")),
     ("public/index.html", include_str!("../../template/public/index.html")),
+    ("public/lapps.js", include_str!("../../../../clients/js/dist/lapps.js")),
     (".luarc.json", include_str!("../../template/luarc.json")),
     // Not at the top, where a repository may have its own already.
     (".lapps/.gitignore", "/data/\n"),

@@ -13,6 +13,8 @@ fn a_new_application_passes_its_check_and_its_tests(io: Io) {
     let tested = Process::finish(home.command().args(["test", "work/my café"]), 0);
     assert_mentions(&tested.stdout(), &["3 passed, 0 failed"]);
     assert_eq!(fs::read_to_string(home.path("work/my café/.lapps/.gitignore")).unwrap(), "/data/\n");
+    let client = fs::read_to_string(home.path("work/my café/public/lapps.js")).unwrap();
+    assert!(client == page("clients/js/dist/lapps.js"));
 }
 
 #[test]
