@@ -24,8 +24,8 @@ COPY --from=build /out /usr/local
 
 # A number, as Kubernetes cannot tell from a name that it is not root.
 USER 10001:10001
-ENV LAPPS_LISTEN=0.0.0.0:5083 LAPPS_ADMIN=0.0.0.0:5084 LAPPS_DATA=/var/lib/lapps/rooms
-# Durable rooms, if there is no broker. A new volume takes its owner from the image, and is writable under --read-only.
+ENV LAPPS_LISTEN=0.0.0.0:5083 LAPPS_ADMIN=0.0.0.0:5084 LAPPS_DATA=/var/lib/lapps/data
+# For the data folder. A new volume takes its owner from the image, and is writable under --read-only.
 VOLUME /var/lib/lapps
 EXPOSE 5083
 # Not /readyz: Swarm replaces an unhealthy container, and would replace them all whenever the broker is away.

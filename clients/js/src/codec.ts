@@ -63,7 +63,7 @@ export function checkParams(method: string, params: unknown): void {
 }
 
 export function decodeIncoming(frame: unknown): Incoming {
-  if (typeof frame === "string") throw new TypeError("it is text");
+  if (typeof frame === "string") throw new TypeError("it is text; an RPC route sends with conn:notify, not conn:send");
   const incoming = decode(new Uint8Array(frame as ArrayBuffer)) as Partial<Incoming> | null;
   if (typeof incoming?.cid !== "number") throw new TypeError("it has no cid");
   return incoming as Incoming;

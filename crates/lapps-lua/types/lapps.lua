@@ -171,6 +171,11 @@ function app.on_error(fn) end
 ---@return table body
 function app.file(path, options) end
 
+---The absolute path of a file or a folder in the data folder, where the application may write.
+---@param name string a relative path
+---@return string
+function app.data_path(name) end
+
 ---@class lapps.app.CookieOptions
 ---@field max_age? number
 ---@field expires? number as `app.now` counts

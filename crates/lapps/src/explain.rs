@@ -23,11 +23,9 @@ pub fn error(Error { name, cause }: &Error) -> Diagnostic {
         Cause::Callback(callback, failure) => {
             describe(failure, &format!("in {callback} of service `{name}`"))
         }
-        Cause::NotLoaded(failure) => describe(failure, &format!("the application `{name}` does not load"))
-            .help(application_help(failure)),
+        Cause::NotLoaded(failure) => not_loaded(failure, &format!("the application `{name}` does not load")),
         Cause::NotReloaded(failure) => {
-            describe(failure, &format!("`{name}` is not reloaded, and its old code is still serving"))
-                .help(application_help(failure))
+            not_loaded(failure, &format!("`{name}` is not reloaded, and its old code is still serving"))
         }
         Cause::Handler(activity, failure) => describe(failure, &format!("in {activity} of `{name}`")),
         Cause::Request(id, activity, failure) => {
@@ -75,6 +73,12 @@ fn not_started(service: &str, style: Style, failure: &Failure) -> Diagnostic {
         Fault::Raised => "correct the code at this place, or provide what it needs".into(),
     };
     describe(failure, &format!("service `{service}` does not start")).help(help)
+}
+
+fn not_loaded(failure: &Failure, context: &str) -> Diagnostic {
+    let diagnostic = describe(failure, context);
+    // The error's own remedy is the better one.
+    if failure.message.contains("\nhelp: ") { diagnostic } else { diagnostic.help(application_help(failure)) }
 }
 
 fn application_help(failure: &Failure) -> &'static str {

@@ -12,6 +12,7 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 ---@field app table
 ---@field file string
 ---@field folder string
+---@field open_data_folder fun(): string?, string?
 ---@field locate fun(path: any): string? where a deployment has moved it
 ---@field codes table<string, table<string, integer>> those of src/codes.rs
 ---@field calls table<string, function>
@@ -83,7 +84,7 @@ local concat, sort, sub, huge = table.concat, table.sort, string.sub, math.huge
 
 ---@class lapps.Rule
 ---@field text string completes "must be"
----@field holds fun(value: any): boolean
+---@field holds fun(value: any): boolean, string? whether it holds, and what else than its type is wrong with a value
 
 ---@class lapps.Checks
 local checks = {}
@@ -126,9 +127,10 @@ end
 ---@param value any
 ---@param rule lapps.Rule
 function checks.argument(what, value, rule)
-  if not rule.holds(value) then
+  local holds, flaw = rule.holds(value)
+  if not holds then
     local hint = rawequal(value, app) and "; call it with a dot, not a colon" or ""
-    checks.misuse(what .. " must be " .. rule.text .. ", not " .. checks.show(value) .. hint)
+    checks.misuse(what .. " must be " .. rule.text .. ", not " .. (flaw or checks.show(value)) .. hint)
   end
 end
 
@@ -158,7 +160,7 @@ function checks.options(name, given, rules)
 end
 
 ---@param text string
----@param holds fun(value: any): boolean
+---@param holds fun(value: any): boolean, string?
 ---@return lapps.Rule
 function checks.rule(text, holds)
   return { text = text, holds = holds }

@@ -2,7 +2,7 @@
 local prelude = ... --[[@as lapps.AppPrelude]]
 local app, calls, checks, of_stack = prelude.app, prelude.calls, prelude.checks, prelude.failure.of_stack
 local error, getinfo, getmetatable, setmetatable = error, debug.getinfo, getmetatable, setmetatable
-local pcall, tostring, type, gsub, sub = pcall, tostring, type, string.gsub, string.sub
+local pcall, rawget, tostring, type, gsub, sub = pcall, rawget, tostring, type, string.gsub, string.sub
 
 local STATUS = checks.rule("a whole number from 400 to 599", function(value)
   return type(value) == "number" and value >= 400 and value <= 599 and value % 1 == 0
@@ -107,6 +107,18 @@ function errors.blame(handler, reason)
   }
 end
 
+---A handler that ends in a call has left the stack by then, so an error in our function would have no place.
+---@param handler function
+---@param problem any
+---@return any problem
+function errors.place(handler, problem)
+  if type(problem) == "table" and rawget(problem, "fault") and not problem.file then
+    local definition = errors.blame(handler, "")
+    problem.file, problem.line = definition.file, definition.line
+  end
+  return problem
+end
+
 ---Gives what a protected handler has failed with, if it has.
 ---@param handler function
 ---@param ok boolean
@@ -115,7 +127,7 @@ end
 ---@return any
 function errors.problem_of(handler, ok, result, reason)
   if not ok then
-    return result
+    return errors.place(handler, result)
   elseif result == nil and reason ~= nil then
     return errors.catch_returned(handler, reason)
   end

@@ -19,6 +19,21 @@ extensions.ANSWERED = {}
 local methods = {}
 extensions.methods = methods
 
+local has_explained = {} ---@type table<string, boolean>
+
+---A client learns only that it is refused, but the author has probably forgotten a rule. Clients cannot fill the log.
+---@param request string
+---@param name string the client's text
+---@param remedy string
+function extensions.explain_refusal(request, name, remedy)
+  if not has_explained[request] then
+    has_explained[request] = true
+    local shown = #name <= 80 and calls.encode_json(name) or checks.show(name)
+    local cause = "a client gets 403 for " .. request .. " " .. shown .. ", as no `allow` covers it"
+    calls.log(WARNING, cause .. "; " .. remedy)
+  end
+end
+
 ---@param conn table
 ---@param topic any
 ---@return lapps.TopicRules
@@ -31,6 +46,8 @@ local function admit(conn, topic)
   local rules, is_allowed, reason = topics.rules_of(topic), false, nil
   if rules.allow then
     is_allowed, reason = rules.allow(conn, topic)
+  else
+    extensions.explain_refusal("the topic", topic, "if clients may subscribe, declare it in app.topic with `allow`")
   end
   if is_allowed == nil and reason ~= nil then
     error(reason, 0)

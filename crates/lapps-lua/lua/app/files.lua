@@ -1,4 +1,4 @@
--- `app.file`: a body that the host sends as it does a static file.
+-- The paths of an application's files, and `app.file`: a body that the host sends as it does a static file.
 local prelude = ... --[[@as lapps.AppPrelude]]
 local calls, checks, await = prelude.calls, prelude.checks, prelude.answers.await
 local getmetatable, rawget, setmetatable = getmetatable, rawget, setmetatable
@@ -22,6 +22,20 @@ local function absolute(path)
 end
 
 files.absolute = absolute
+
+local INSIDE = checks.rule('a relative path with no ".."', function(value)
+  return type(value) == "string" and find(value, "^[^/%z][^%z]*$") ~= nil and not find("/" .. value .. "/", "/%.%./")
+end)
+
+local data_folder ---@type string?
+
+---@param name any
+---@return string
+function prelude.app.data_path(name)
+  checks.argument("app.data_path: the name", name, INSIDE)
+  data_folder = data_folder or checks.insist("app.data_path", prelude.open_data_folder())
+  return data_folder .. "/" .. name
+end
 
 ---@param character string
 ---@return string

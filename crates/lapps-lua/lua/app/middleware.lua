@@ -113,8 +113,9 @@ end
 
 ---Takes the results of a protected handler.
 function settle(req, title, handler, ok, body, status, headers)
+  body = response.body_of(body)
   if not ok then
-    return fail(req, title, body)
+    return fail(req, title, errors.place(handler, body))
   elseif body == nil and status ~= nil and type(status) ~= "number" then
     return fail(req, title, errors.catch_returned(handler, status))
   end

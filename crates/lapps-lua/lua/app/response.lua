@@ -139,6 +139,17 @@ end
 
 response.check = check
 
+---A handler that ends in `return app.spawn(...)` has no body.
+---@param result any
+---@return any
+local function body_of(result)
+  if type(result) ~= "table" or not prelude.spawned.is_job(result) then
+    return result
+  end
+end
+
+response.body_of = body_of
+
 ---For a response that has passed `check`.
 ---@param route lapps.Route
 ---@param handle integer
@@ -213,8 +224,9 @@ end
 local function run_handler(route, handle, req)
   local handler = route.handler
   local ok, body, status, headers = xpcall(handler, catch, req)
+  body = body_of(body)
   if not ok then
-    response.refuse(route.title, handle, body)
+    response.refuse(route.title, handle, errors.place(handler, body))
   elseif body == nil and status ~= nil and type(status) ~= "number" then
     response.refuse(route.title, handle, errors.catch_returned(handler, status))
   elseif type(body) == "table" and getmetatable(body) == Opaque then

@@ -15,7 +15,7 @@ local METHODS = checks.rule("a table of functions, by names with no dot or leadi
   end
   for name, method in pairs(value) do
     if type(name) ~= "string" or not find(name, "^[^_.][^.]*$") or type(method) ~= "function" then
-      return false
+      return false, "one with " .. checks.show(method) .. " at " .. checks.show(name)
     end
   end
   return true

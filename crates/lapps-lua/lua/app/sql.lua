@@ -3,7 +3,7 @@ local prelude = ... --[[@as lapps.AppPrelude]]
 local calls, checks, clients, answers = prelude.calls, prelude.checks, prelude.clients, prelude.answers
 local error, getmetatable, pcall, select, setmetatable = error, getmetatable, pcall, select, setmetatable
 local jobs, tostring, type = prelude.jobs, tostring, type
-local running, find, sub = coroutine.running, string.find, string.sub
+local running, find = coroutine.running, string.find
 
 local POSTGRES_OPTIONS = {
   pool_size = clients.POOL_SIZE,
@@ -190,7 +190,7 @@ end
 ---@param path string
 ---@return string
 local function beside_application(path)
-  path = sub(path, 1, 1) == "/" and path or prelude.folder .. "/" .. path
+  path = prelude.files.absolute(path)
   return prelude.locate(path) or path
 end
 

@@ -6,6 +6,7 @@ mod binder;
 mod bindings;
 mod clients;
 mod crypto;
+mod data_folder;
 mod declaration;
 mod decode;
 mod description;
@@ -128,6 +129,7 @@ impl State {
     /// `on_stuck` is called from another thread, when code is past its time and cannot be stopped.
     pub fn new<H: Host>(
         script: &Script,
+        data: Option<&Path>,
         host: Rc<RefCell<H>>,
         on_stuck: impl Fn() + Send + Sync + 'static,
     ) -> Result<Self, Failure> {
@@ -139,6 +141,7 @@ impl State {
         prelude.set("app", lua.create_table()?)?;
         prelude.set("file", script.file.as_path())?;
         prelude.set("folder", script.file.parent().unwrap_or(Path::new("/")))?;
+        prelude.set("open_data_folder", data_folder::opener(&lua, data)?)?;
         prelude.set("other_folders", lua.create_table()?)?;
         prelude.set("codes", export_codes(&lua)?)?;
         prelude.set("locate", script.detour.open(&lua)?)?;

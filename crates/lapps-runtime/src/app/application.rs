@@ -30,7 +30,7 @@ pub struct ApplicationSettings {
     pub is_alone: bool,
     /// It reloads when a file that the code has loaded changes.
     pub watches: bool,
-    /// The folder for its durable rooms, if there is no broker. Without one they are only in memory.
+    /// The folder for its files, and for its durable rooms if there is no broker. Without one they are only in memory.
     pub data: Option<PathBuf>,
 }
 

@@ -15,7 +15,7 @@ use crate::error::{Cause, Error};
 use crate::process::{Link, Process};
 
 /// Calls `started` once the code has loaded, and goes on until the worker is stopped. Without it, this only checks the
-/// code, and leaves the data folder alone.
+/// code, and opens no store of rooms.
 pub fn run(
     application: &Arc<Application>,
     process: &'static Process,
@@ -36,10 +36,13 @@ pub fn run(
                     Ok(())
                 }
             },
-            Step::Create(version) => {
-                State::new(&settings.script, worker.clone(), stuck_notice(&settings.name))
-                    .map(|state| drop(states.insert(version, state)))
-            }
+            Step::Create(version) => State::new(
+                &settings.script,
+                settings.data.as_deref(),
+                worker.clone(),
+                stuck_notice(&settings.name),
+            )
+            .map(|state| drop(states.insert(version, state))),
             Step::Drop(version) => {
                 states.remove(&version);
                 worker.borrow_mut().forget_version(version);

@@ -75,7 +75,7 @@ impl Admin {
         let (reply, outcome) = oneshot::channel();
         if let Err(TrySendError::Full(_)) = self.orders.try_send(Order { action, service, reply }) {
             let help = "try again once they are done";
-            return reply::refusal(StatusCode::SERVICE_UNAVAILABLE, "too many orders are waiting", help);
+            return reply::refusal(StatusCode::SERVICE_UNAVAILABLE, "too many commands are waiting", help);
         }
         (self.wake_supervisor)();
         match outcome.await {
@@ -88,6 +88,6 @@ impl Admin {
 
     fn not_serving(&self) -> Reply {
         let cause = format!("the server is {}", self.board.phase().name());
-        reply::refusal(StatusCode::SERVICE_UNAVAILABLE, &cause, "it takes orders only while it serves")
+        reply::refusal(StatusCode::SERVICE_UNAVAILABLE, &cause, "it takes commands only while it serves")
     }
 }

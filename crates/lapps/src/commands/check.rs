@@ -20,7 +20,12 @@ pub fn check(path: &Path, flags: &Overrides, alone: SingleThread) -> ExitCode {
     };
     let (config, diagnostics) = config::load(&Source::Folder(path.into()), flags);
     diagnostics.into_iter().for_each(&mut show);
-    let Some(config) = config else { return ExitCode::FAILURE };
+    let Some(mut config) = config else { return ExitCode::FAILURE };
+    // Top-level code that migrates a database must not reach the real one. A read-only system has nothing to protect.
+    let scratch = tempfile::Builder::new().prefix("lapps-data-").tempdir();
+    if let Ok(scratch) = &scratch {
+        config.server.data = Some(scratch.path().into());
+    }
     Certificate::load(&config.server).err().into_iter().for_each(|error| show(*error));
     launch::export_variables(&config, &alone);
 
@@ -44,6 +49,9 @@ pub fn check(path: &Path, flags: &Overrides, alone: SingleThread) -> ExitCode {
     if problems > 0 {
         return ExitCode::FAILURE;
     }
-    eprintln!("{}: no problems; services: {}", path.display(), order.len());
+    match config.sole_application {
+        Some(_) => eprintln!("{}: no problems", path.display()),
+        None => eprintln!("{}: no problems; services: {}", path.display(), order.len()),
+    }
     ExitCode::SUCCESS
 }

@@ -36,7 +36,7 @@ impl Config {
         self.sole_application.clone().unwrap_or(if named.exists() { named } else { usual })
     }
 
-    /// Where an application keeps its durable rooms, if there is no broker.
+    /// Where an application keeps its files, and its durable rooms if there is no broker.
     pub fn data_folder(&self, name: &str) -> PathBuf {
         let folder = self.server.data.clone().unwrap_or_else(|| self.home.join(".lapps/data"));
         if self.sole_application.is_some() { folder } else { folder.join(name) }

@@ -75,7 +75,7 @@ pub struct Overrides {
     /// What the application is called in logs and at the broker; by default its folder or file [env: LAPPS_NAME]
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     pub(super) name: Option<String>,
-    /// The folder for durable rooms, if there is no broker; by default PATH/.lapps/data [env: LAPPS_DATA]
+    /// The folder for durable rooms and `app.data_path`; by default PATH/.lapps/data [env: LAPPS_DATA]
     #[arg(long, value_name = "DIR")]
     pub(super) data: Option<PathBuf>,
 }

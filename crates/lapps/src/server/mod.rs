@@ -116,7 +116,9 @@ impl Server {
             return Err(Halt::Signal);
         }
         if needs_a_service && any_has_failed && self.services.names().is_empty() {
-            return Err(Halt::Failed(Diagnostic::error("no service has started").into()));
+            let is_alone = self.config.sole_application.is_some();
+            let message = if is_alone { "the application has not started" } else { "no service has started" };
+            return Err(Halt::Failed(Diagnostic::error(message).into()));
         }
         let addresses = Vec::from_iter(ports.iter().map(|port| port.address));
         if !ports.is_empty() {

@@ -27,6 +27,8 @@ pub struct Services {
     down: BTreeMap<String, (String, bool)>,
     /// Those whose last start has failed.
     failed: BTreeSet<String>,
+    /// The one service is an application that runs by itself, whose author knows nothing of services.
+    is_alone: bool,
 }
 
 /// The instances that were started together from one service's files.
@@ -55,7 +57,8 @@ impl Services {
         let broken = config.broken_services.iter();
         let down = broken.filter_map(|(name, it)| Some((name.clone(), (it.path.clone()?, false)))).collect();
         let (running, retiring, failed) = Default::default();
-        Self { threads: Threads::new(runtime.process), runtime, running, retiring, down, failed }
+        let is_alone = config.sole_application.is_some();
+        Self { threads: Threads::new(runtime.process), runtime, running, retiring, down, failed, is_alone }
     }
 
     /// None of them runs until [`Self::load`].
@@ -164,7 +167,9 @@ impl Services {
         self.down.remove(&version.name);
         self.failed.remove(&version.name);
         if !version.links.is_empty() {
-            info!("service `{}` has started; instances: {}", version.name, version.links.len());
+            let (kind, threads) =
+                if self.is_alone { ("application", "workers") } else { ("service", "instances") };
+            info!("{kind} `{}` has started; {threads}: {}", version.name, version.links.len());
             self.running.push(version);
         }
         if let Some(old) = old {

@@ -21,7 +21,7 @@ const LOADING: &str = "loading the file";
 const ROOTS: &str = "roots.pem";
 
 /// How the runner's process announces itself, which is no news to anybody.
-const GREETINGS: [&str; 3] = ["using io_uring", "using epoll", "info: service `tests` has started"];
+const GREETINGS: [&str; 3] = ["using io_uring", "using epoll", "info: application `tests` has started"];
 
 pub struct Runner<'a> {
     file: &'a Path,

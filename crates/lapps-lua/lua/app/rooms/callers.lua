@@ -262,6 +262,8 @@ function extensions._join(conn, _, name, id, data)
   local is_allowed, reason = room and calls.room_is_joined(conn[1], room), nil
   if kind and kind.allow and not is_allowed then
     is_allowed, reason = kind.allow(conn, id)
+  elseif not is_allowed then
+    prelude.extensions.explain_refusal("the kind of room", name, "if clients may join, give its app.room an `allow`")
   end
   if is_allowed == nil and reason ~= nil then
     error(reason, 0)

@@ -98,7 +98,7 @@ function handlers.run(room, handler, step, ...)
   elseif room._number then
     handlers.roll_back(room)
   end
-  return nil, ok and rest or answer
+  return nil, ok and rest or errors.place(handler, answer)
 end
 
 ---@param room lapps.Room

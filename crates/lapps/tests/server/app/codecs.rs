@@ -48,7 +48,9 @@ fn documents_survive_both_codecs(io: Io) {
 }
 
 fn lua_tables_survive_both_codecs(io: Io) {
-    assert_eq!(serve(io, "").evaluate(include_str!("round_trips.lua")), "all alike");
+    // Under an emulator it takes seconds.
+    let server = home(io, json!({"handler_timeout": 30}), "").start();
+    assert_eq!(server.evaluate(include_str!("round_trips.lua")), "all alike");
 }
 
 fn lua_values_have_one_encoding(io: Io) {

@@ -4,6 +4,7 @@ use super::harness::*;
 
 on_both_reactors!(
     a_job_is_waited_for_or_cancelled,
+    a_job_that_a_handler_returns_is_no_body,
     a_job_of_a_connection_ends_with_it,
     a_task_runs_once_for_each_due_time,
     a_task_has_its_grace_before_the_next_begins,
@@ -39,6 +40,17 @@ fn a_job_is_waited_for_or_cancelled(io: Io) {
     assert_mentions(&server.evaluate(own), &["by the job itself"]);
     let storm = "for _ = 1, 3 do for _ = 1, 60000 do app.spawn(app.sleep, 60):cancel() end end return 'room'";
     assert_eq!(server.evaluate(storm), "room");
+}
+
+/// `app.spawn` returned nothing in the first release.
+fn a_job_that_a_handler_returns_is_no_body(io: Io) {
+    let routes = "app.get('/bare', function() return app.spawn(os.time) end)
+        app.get('/accepted', function() return app.spawn(os.time), 202 end)";
+    for middleware in ["", "app.use(function(req, next) return next(req) end)"] {
+        let server = serve(io, &format!("{middleware} {routes}"));
+        server.visit("/bare").is(404);
+        assert_eq!(server.visit("/accepted").is(202).text(), "");
+    }
 }
 
 fn a_job_of_a_connection_ends_with_it(io: Io) {

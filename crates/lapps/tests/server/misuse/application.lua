@@ -111,6 +111,7 @@ local function values()
   local of_cookies = "max_age expires path domain secure http_only same_site"
   try("app.cookie", app.cookie, { "name", "value", {}, options = of_cookies })
   try("app.html.escape", app.html.escape, { "text" })
+  try("app.data_path", app.data_path, { "name" })
   try("app.file", app.file, { "name", {}, options = "root download type" })
   -- On a copy, as it would replace the metatables of the other values.
   try("app.array", function(items) return app.array(type(items) ~= "table" and items or {}) end, { {} })

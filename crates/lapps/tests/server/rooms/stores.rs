@@ -131,6 +131,7 @@ fn one_process_has_a_data_folder(io: Io) {
         &second.stderr(),
         &["another process is using the data folder", folder.to_str().unwrap()],
     );
+    assert_eq!(second.stderr().matches("help:").count(), 1);
     Process::finish(&mut server.home.verb("check"), 0);
 
     let blocked = home(io, json!({})).file("site/.lapps", "a file");
