@@ -38,7 +38,7 @@ async function startRedis(cpus, port) {
   return { child, variables: { REDIS_URL: `redis://127.0.0.1:${port}` } };
 }
 
-async function startPostgres(cpus, port) {
+export async function startPostgres(cpus, port, schema = TABLE) {
   const [program, folder] = [findPostgres(), mkdtempSync(join(tmpdir(), "lapps-postgres-"))];
   process.on("exit", () => rmSync(folder, { recursive: true, maxRetries: 5 }));
   const user = { cwd: folder, ...(process.getuid() === 0 && { uid: NOBODY, gid: NOBODY }) };
@@ -49,7 +49,7 @@ async function startPostgres(cpus, port) {
   await untilListening(child, port);
   const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
   while (child.exitCode === null && spawnSync(program("pg_isready"), ["-d", url]).status === 1) await sleep(20);
-  execFileSync(program("psql"), [url, "--no-psqlrc", "--command", TABLE]);
+  execFileSync(program("psql"), [url, "--no-psqlrc", "--command", schema]);
   return { child, variables: { DATABASE_URL: url } };
 }
 

@@ -1,9 +1,9 @@
 // The command line.
-import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 
 import { BUILT_IN, givenPeer } from "./contestants.js";
+import { allowedCpus } from "./processes.js";
 import { ROWS, describe } from "./rows.js";
 
 export const USAGE = `Runs lapps and other servers in turns, and prints how they compare.
@@ -123,13 +123,4 @@ function select(items, list, what, selects) {
     insist(isKnown, `there is no ${what} "${word}"; there are ${names.join(", ")}`);
   }
   return items.filter(({ name }) => words.some((word) => selects(word, name)));
-}
-
-/** The kernel lists them as in "0-3,8". */
-function allowedCpus() {
-  const [, list] = readFileSync("/proc/self/status", "utf8").match(/^Cpus_allowed_list:\s*(.+)$/m);
-  return list.split(",").flatMap((range) => {
-    const [first, last = first] = range.split("-").map(Number);
-    return Array.from({ length: last - first + 1 }, (_, index) => String(first + index));
-  });
 }

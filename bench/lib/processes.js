@@ -73,3 +73,12 @@ export async function untilListening(server, port) {
   }
   throw new Error(`the server did not listen on 127.0.0.1:${port} within ${START_MS / 1000} s`);
 }
+
+/** The kernel lists them as in "0-3,8". */
+export function allowedCpus() {
+  const [, list] = readFileSync("/proc/self/status", "utf8").match(/^Cpus_allowed_list:\s*(.+)$/m);
+  return list.split(",").flatMap((range) => {
+    const [first, last = first] = range.split("-").map(Number);
+    return Array.from({ length: last - first + 1 }, (_, index) => String(first + index));
+  });
+}
