@@ -10,7 +10,7 @@ import WebSocket from "ws";
 const PADDING = "x".repeat(65536);
 
 /** Every message starts with its number. `expect` checks the next one, and returns false if the connection ends. */
-async function connect(run, path) {
+export async function connect(run, path) {
   const socket = new WebSocket(run.server.url(path));
   const messages = on(socket, "message", { close: ["close"] });
   await once(socket, "open");

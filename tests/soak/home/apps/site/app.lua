@@ -1,5 +1,7 @@
 local app = require "lapps"
 
+require "storage"
+
 app.topic("room:*", { history = 20 })
 
 app.ws("/rooms/:room", {
