@@ -19,7 +19,8 @@ fn main() {
     }
     let variables = [
         // CHECKHOOK makes compiled loops look for a debug hook, so that a runaway script can be stopped.
-        ("TARGET_CFLAGS", format!("-DLUAJIT_ENABLE_CHECKHOOK $(if $(filter ljamalg.c,$<),{include})")),
+        // Not in TARGET_CFLAGS, which the crate cc reads too when it cross-compiles.
+        ("TARGET_FLAGS", format!("-DLUAJIT_ENABLE_CHECKHOOK $(if $(filter ljamalg.c,$<),{include})")),
         // One translation unit, so that allocating and sweeping are inlined.
         ("LJCORE_O", "ljamalg.o".into()),
     ];

@@ -48,7 +48,7 @@ export async function tryWatchdogAndModules(server) {
   await until("the log has the cause", () => server.log.includes("computed for over"));
   assert.match(server.log, /the loop is compiled/);
 
-  execFileSync("cc", ["-shared", "-fPIC", "-o", "twice.so", "twice.c"], { cwd: server.folder });
+  execFileSync(process.env.CC ?? "cc", ["-shared", "-fPIC", "-o", "twice.so", "twice.c"], { cwd: server.folder });
   assert.deepEqual(await get(server, "/twice/21"), [200, "[42]"]);
   assert.equal((await get(server, "/twice/words"))[0], 500, "an error unwinds through the module");
   assert.deepEqual(await get(server, "/cjson"), [200, "[1,2]"]);
