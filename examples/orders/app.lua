@@ -16,6 +16,12 @@ local function announce(order)
   return order
 end
 
+---@param order table
+---@return string
+local function attachment_path(order)
+  return app.data_path("attachments/" .. order.id)
+end
+
 ---@param req lapps.app.Request
 ---@return table
 local function own_order(req)
@@ -56,7 +62,7 @@ app.post("/orders/:id/attachment", { auth = auth, stream = true, max_body = 50e6
   local order = own_order(req)
   for part in req:parts() do
     if part.filename then
-      part:save("attachments/" .. order.id)
+      part:save(attachment_path(order))
       local attach = "update orders set attachment = $2 where id = $1 returning *"
       return announce(db:query(attach, order.id, part.filename)[1])
     end
@@ -66,7 +72,7 @@ end)
 
 app.get("/orders/:id/attachment", { auth = auth }, function(req)
   local order = own_order(req)
-  return order.attachment ~= app.null and app.file("attachments/" .. order.id, { download = order.attachment }) or nil
+  return order.attachment ~= app.null and app.file(attachment_path(order), { download = order.attachment }) or nil
 end)
 
 -- A payment provider calls this, and may do so twice.

@@ -11,8 +11,11 @@ export default async function (_, reader) {
   const bad = [null, [], { sku: "tea' --", quantity: 1 }, ...[0, 1.5, "1"].map((it) => ({ sku: "tea", quantity: it }))];
   for (const value of bad) assert.equal(await order("bad", value), 422, JSON.stringify(value));
 
+  assert.equal(await order("bad", { sku: "coffee", quantity: 1 }), 404);
+  assert.equal(await order("a2", { sku: "tea", quantity: 1 }), 201, "the refused order has left its id free");
+
   const rush = await Promise.all(Array.from({ length: 20 }, (_, i) => order(`b${i}`, { sku: "tea", quantity: 1 })));
-  assert.deepEqual(rush.sort(), [...Array(3).fill(201), ...Array(17).fill(409)]);
+  assert.deepEqual(rush.sort(), [201, ...Array(19).fill(409)]);
 
   const migration = join(server.folder, "migrations", reader.promised("002_prices.sql"));
   writeFileSync(migration, "insert into products values ('mate', 1);");

@@ -5,6 +5,7 @@ import { WebSocket } from "ws";
 const PROBE = `
 app.get("/probe", function()
   local found = { ngx = ngx, empty = {}, list = app.json.decode("[]") }
+  found.lua52 = table.unpack ~= nil or table.pack ~= nil or #setmetatable({}, { __len = function() return 1 end }) == 1
   for _, name in ipairs({ "ffi", "table.nkeys", "table.clone" }) do
     found[name] = pcall(require, name)
   end
@@ -23,5 +24,5 @@ export default async function (t, reader) {
   assert.equal(String((await once(socket, "message"))[0]), "STILL OPEN");
 
   const found = await (await fetch(server.url("/probe"))).json();
-  assert.deepEqual(found, { empty: {}, list: [], ffi: true, "table.nkeys": false, "table.clone": false });
+  assert.deepEqual(found, { empty: {}, list: [], lua52: false, ffi: true, "table.nkeys": false, "table.clone": false });
 }

@@ -17,7 +17,8 @@ export default async function (t, reader) {
   const setCookie = (await post("/login", ANN)).headers.get("set-cookie");
   assert.match(setCookie, /HttpOnly/);
   const cookie = setCookie.split(";")[0];
-  const stored = ["accounts.db", "accounts.db-wal"].map((file) => readFileSync(join(server.folder, file))).join();
+  const database = join(server.folder, ".lapps/data/files/accounts.db");
+  const stored = [database, `${database}-wal`].map((file) => readFileSync(file)).join();
   assert.ok(stored.includes("$argon2id$") && !stored.includes(ANN.password) && !stored.includes(cookie.split("=")[1]));
 
   assert.match(await refusal({}), /401/);

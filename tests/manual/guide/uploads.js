@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { openPage } from "../../support/browser.js";
 
 export default async function (t, reader) {
-  await reader.follow();
+  await reader.follow("Deleting a file");
   const { server } = reader;
-  const saved = () => readdirSync(join(server.folder, "uploads"));
+  const saved = () => readdirSync(join(server.folder, ".lapps/data/files/uploads"));
   const upload = (...field) => {
     const body = new FormData();
     body.append("file", ...field);
@@ -15,6 +15,10 @@ export default async function (t, reader) {
   assert.equal((await upload("only text")).status, 422);
   assert.equal((await upload(new Blob(["x"]), "n".repeat(256))).status, 422);
   assert.equal(saved().length, 1, "a refused upload leaves nothing");
+
+  await reader.follow();
+  assert.deepEqual(saved(), []);
+  assert.equal((await fetch(server.url("/files/..%2Ffiles.db"), { method: "DELETE" })).status, 404);
 
   const script = "<script>alert(1)</script>";
   for (const name of ["../app.lua", "page.html", 'a "b"\r\n\tü.svg', ".."]) {
