@@ -1,9 +1,8 @@
 //! The installations in examples/, and the services that the docs show.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
-use crate::support::*;
+use crate::app::harness::*;
 
 on_both_reactors!(
     every_installation_passes_its_check,
@@ -88,15 +87,16 @@ fn the_application_in_the_readme_works(io: Io) {
     let [source] = &blocks("README.md", "lua")[..] else { panic!("the README's examples have changed") };
     let home = Installation::empty(io).file("app.lua", source);
     let mut command = home.command();
-    command.arg("run").arg(home.path("app.lua")).args(["--watch", "--listen", "127.0.0.1:0"]);
-    let server = home.launch(&mut command);
-    let request = "GET /hello/Ann HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
-    assert!(server.dial().write(request).read_to_end().ends_with(br#"{"hello":"Ann"}"#));
-    let (mut first, mut elsewhere) = (server.connect("/rooms/a"), server.connect("/rooms/b"));
-    first.echo(&Frame::text("kept"));
-    server.connect("/rooms/a").expect(&Frame::text("kept")).echo(&Frame::text("live"));
-    first.expect(&Frame::text("live"));
-    elsewhere.echo(&Frame::text("alone"));
+    command.args(["run", "app.lua", "--watch", "--listen", "127.0.0.1:0"]);
+    let mut server = home.launch(&mut command);
+    let mut watcher = server.connect("/likes/home");
+    watcher.expect(&Frame::text(r#"{"likes":0}"#));
+    server.dial().ask(post("/likes/home", "")).says(r#"{"likes":1}"#);
+    watcher.expect(&Frame::text(r#"{"likes":1}"#));
+    server.connect("/likes/other").expect(&Frame::text(r#"{"likes":0}"#));
+    server.signal(Signal::KILL);
+    server.wait(PATIENCE);
+    server.home.launch(&mut command).connect("/likes/home").expect(&Frame::text(r#"{"likes":1}"#));
 }
 
 fn the_services_in_the_docs_work(io: Io) {
