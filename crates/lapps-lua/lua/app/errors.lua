@@ -2,7 +2,7 @@
 local prelude = ... --[[@as lapps.AppPrelude]]
 local app, calls, checks, of_stack = prelude.app, prelude.calls, prelude.checks, prelude.failure.of_stack
 local error, getinfo, getmetatable, setmetatable = error, debug.getinfo, getmetatable, setmetatable
-local pcall, rawget, tostring, type, gsub, sub = pcall, rawget, tostring, type, string.gsub, string.sub
+local pcall, tostring, type, gsub, sub = pcall, tostring, type, string.gsub, string.sub
 
 local STATUS = checks.rule("a whole number from 400 to 599", function(value)
   return type(value) == "number" and value >= 400 and value <= 599 and value % 1 == 0
@@ -112,7 +112,7 @@ end
 ---@param problem any
 ---@return any problem
 function errors.place(handler, problem)
-  if type(problem) == "table" and rawget(problem, "fault") and not problem.file then
+  if type(problem) == "table" and not getmetatable(problem) and problem.fault and not problem.file then
     local definition = errors.blame(handler, "")
     problem.file, problem.line = definition.file, definition.line
   end

@@ -19,18 +19,27 @@ extensions.ANSWERED = {}
 local methods = {}
 extensions.methods = methods
 
-local has_explained = {} ---@type table<string, boolean>
+local has_explained = {} ---@type table<table, boolean>
 
----A client learns only that it is refused, but the author has probably forgotten a rule. Clients cannot fill the log.
----@param request string
+---Asks whether a client may have a topic or a room, and fails with 403 if not.
+---@param rules table the declaration, or a table that stands for all that are not declared
+---@param what string
 ---@param name string the client's text
----@param remedy string
-function extensions.explain_refusal(request, name, remedy)
-  if not has_explained[request] then
-    has_explained[request] = true
+---@param ... any for `allow`
+function extensions.ask_allow(rules, what, name, ...)
+  local is_allowed, reason = false, nil
+  if rules.allow then
+    is_allowed, reason = rules.allow(...)
+  elseif not has_explained[rules] then
+    -- The author has probably forgotten it. This is said once, or clients could fill the log.
+    has_explained[rules] = true
     local shown = #name <= 80 and calls.encode_json(name) or checks.show(name)
-    local cause = "a client gets 403 for " .. request .. " " .. shown .. ", as no `allow` covers it"
-    calls.log(WARNING, cause .. "; " .. remedy)
+    calls.log(WARNING, "a client gets 403 for " .. what .. " " .. shown .. ", as it is not declared with an `allow`")
+  end
+  if is_allowed == nil and reason ~= nil then
+    error(reason, 0)
+  elseif not prelude.spawned.unless_job(is_allowed) then
+    fail(403)
   end
 end
 
@@ -43,17 +52,8 @@ local function admit(conn, topic)
   elseif topics.is_reserved(topic) then
     fail(403)
   end
-  local rules, is_allowed, reason = topics.rules_of(topic), false, nil
-  if rules.allow then
-    is_allowed, reason = rules.allow(conn, topic)
-  else
-    extensions.explain_refusal("the topic", topic, "if clients may subscribe, declare it in app.topic with `allow`")
-  end
-  if is_allowed == nil and reason ~= nil then
-    error(reason, 0)
-  elseif not is_allowed then
-    fail(403)
-  end
+  local rules = topics.rules_of(topic)
+  extensions.ask_allow(rules, "the topic", topic, conn, topic)
   return rules
 end
 

@@ -27,14 +27,11 @@ local INSIDE = checks.rule('a relative path with no ".."', function(value)
   return type(value) == "string" and find(value, "^[^/%z][^%z]*$") ~= nil and not find("/" .. value .. "/", "/%.%./")
 end)
 
-local data_folder ---@type string?
-
 ---@param name any
 ---@return string
 function prelude.app.data_path(name)
   checks.argument("app.data_path: the name", name, INSIDE)
-  data_folder = data_folder or checks.insist("app.data_path", prelude.open_data_folder())
-  return data_folder .. "/" .. name
+  return checks.insist("app.data_path", prelude.open_data_folder()) .. "/" .. name
 end
 
 ---@param character string

@@ -85,7 +85,7 @@ local function explain(req, problem, headers)
     req._is_explained = true
     local copy = { code = code, message = shown.message, data = shown.data }
     local ok, body, status, own = xpcall(on_error, catch, req, copy)
-    if not ok or body ~= nil or status ~= nil then
+    if not ok or prelude.spawned.unless_job(body) ~= nil or status ~= nil then
       body, status, own = settle(req, "app.on_error", on_error, ok, body, status or code, own)
       req._is_explained = nil
       return body, status, merge(headers, own)
@@ -113,7 +113,7 @@ end
 
 ---Takes the results of a protected handler.
 function settle(req, title, handler, ok, body, status, headers)
-  body = response.body_of(body)
+  body = prelude.spawned.unless_job(body)
   if not ok then
     return fail(req, title, errors.place(handler, body))
   elseif body == nil and status ~= nil and type(status) ~= "number" then

@@ -145,7 +145,7 @@ end
 function request.authenticate(auth, req)
   local ok, user, reason = xpcall(auth, errors.catch, req)
   local problem = errors.problem_of(auth, ok, user, reason)
-  if problem or not user then
+  if problem or not prelude.spawned.unless_job(user) then
     local challenge = not problem and getmetatable(req) == Request and rawget(req, "_challenge")
     return nil, problem, type(challenge) == "string" and challenge or nil
   elseif type(user) ~= "table" or type(user.id) ~= "string" then

@@ -139,17 +139,6 @@ end
 
 response.check = check
 
----A handler that ends in `return app.spawn(...)` has no body.
----@param result any
----@return any
-local function body_of(result)
-  if type(result) ~= "table" or not prelude.spawned.is_job(result) then
-    return result
-  end
-end
-
-response.body_of = body_of
-
 ---For a response that has passed `check`.
 ---@param route lapps.Route
 ---@param handle integer
@@ -224,7 +213,7 @@ end
 local function run_handler(route, handle, req)
   local handler = route.handler
   local ok, body, status, headers = xpcall(handler, catch, req)
-  body = body_of(body)
+  body = prelude.spawned.unless_job(body)
   if not ok then
     response.refuse(route.title, handle, errors.place(handler, body))
   elseif body == nil and status ~= nil and type(status) ~= "number" then

@@ -173,6 +173,15 @@ function spawned.is_job(value)
   return getmetatable(value) == Spawned
 end
 
+---For what a script's function has returned. One that ends in `return app.spawn(...)` has no result.
+---@param result any
+---@return any
+function spawned.unless_job(result)
+  if getmetatable(result) ~= Spawned then
+    return result
+  end
+end
+
 ---@param conn table?
 function spawned.end_with(conn)
   if by_conn[conn] then

@@ -21,11 +21,10 @@ pub fn check(path: &Path, flags: &Overrides, alone: SingleThread) -> ExitCode {
     let (config, diagnostics) = config::load(&Source::Folder(path.into()), flags);
     diagnostics.into_iter().for_each(&mut show);
     let Some(mut config) = config else { return ExitCode::FAILURE };
-    // Top-level code that migrates a database must not reach the real one. A read-only system has nothing to protect.
+    // Top-level code that migrates a database must not reach the real one. Without a temporary folder, only code
+    // that needs one fails.
     let scratch = tempfile::Builder::new().prefix("lapps-data-").tempdir();
-    if let Ok(scratch) = &scratch {
-        config.server.data = Some(scratch.path().into());
-    }
+    config.server.data = Some(scratch.as_ref().map_or(Path::new("/dev/null"), |it| it.path()).into());
     Certificate::load(&config.server).err().into_iter().for_each(|error| show(*error));
     launch::export_variables(&config, &alone);
 

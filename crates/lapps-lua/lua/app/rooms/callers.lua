@@ -4,7 +4,7 @@ local calls, checks, conns, effects = prelude.calls, prelude.checks, prelude.con
 local errors, jobs, kinds, packing, views = prelude.errors, prelude.jobs, prelude.kinds, prelude.packing, prelude.views
 local await, check_wait, null = prelude.answers.await, prelude.clients.check_wait, prelude.codecs.null
 local can_wait, insist = jobs.can_wait, checks.insist
-local error, getmetatable, next, rawget, setmetatable = error, getmetatable, next, rawget, setmetatable
+local getmetatable, next, rawget, setmetatable = getmetatable, next, rawget, setmetatable
 local type, unpack, room_call, room_member = type, unpack, calls.room_call, calls.room_member
 
 local Act, TIMEOUT_SECONDS, ID_BYTES_MAX = prelude.codes.RoomAct, 10, 512
@@ -249,7 +249,7 @@ local function named_by_client(name, id)
   return kind and name .. "/" .. id, kind
 end
 
-local extensions = prelude.extensions.methods
+local extensions, UNDECLARED = prelude.extensions.methods, {}
 
 ---@param conn table
 ---@param _ boolean
@@ -259,16 +259,8 @@ local extensions = prelude.extensions.methods
 ---@return any
 function extensions._join(conn, _, name, id, data)
   local room, kind = named_by_client(name, id)
-  local is_allowed, reason = room and calls.room_is_joined(conn[1], room), nil
-  if kind and kind.allow and not is_allowed then
-    is_allowed, reason = kind.allow(conn, id)
-  elseif not is_allowed then
-    prelude.extensions.explain_refusal("the kind of room", name, "if clients may join, give its app.room an `allow`")
-  end
-  if is_allowed == nil and reason ~= nil then
-    error(reason, 0)
-  elseif not (is_allowed and room) then
-    prelude.app.fail(403)
+  if not (room and calls.room_is_joined(conn[1], room)) then
+    prelude.extensions.ask_allow(kind or UNDECLARED, "the kind of room", name, conn, id)
   end
   ---@cast room string
   if data == null then

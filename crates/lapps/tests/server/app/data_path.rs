@@ -30,6 +30,8 @@ fn files_and_databases_are_in_the_data_folder(io: Io) {
         server.visit("/file").says("hello");
         assert_eq!(server.evaluate("assert(os.remove(app.data_path('kept/a'))) return 'gone'"), "gone");
         server.visit("/file").is(404);
+        fs::remove_dir_all(&folder).unwrap();
+        assert_eq!(server.evaluate("assert(io.open(app.data_path('new'), 'w')) return 'made'"), "made");
 
         server.visit("/path?name=a..b/..c").says(folder.join("a..b/..c").to_str().unwrap());
         for name in ["", "..", "../a", "a/../../b", "a/..", "/etc", "..%00"] {
@@ -46,6 +48,7 @@ fn a_check_and_a_test_leave_the_data_folder_alone(io: Io) {
     let home = home(io, json!({}), APP).file("site/a_test.lua", test).file("site/b_test.lua", test);
     Process::finish(&mut home.verb("check"), 0);
     assert_mentions(&Process::finish(&mut home.verb("test"), 0).stdout(), &["2 passed"]);
+    Process::finish(home.verb("check").env("TMPDIR", home.path("none")), 1);
     assert!(!home.path("site/.lapps").exists());
 
     let home = home.file("taken", "");

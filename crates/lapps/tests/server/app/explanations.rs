@@ -37,6 +37,8 @@ fn a_missing_allow_is_explained_once(io: Io) {
         ("_subscribe", json!(["other"])),
         ("_join", json!(["Lot", "a"])),
         ("_join", json!(["lot", "a"])),
+        ("_join", json!(["lot", "b"])),
+        ("_join", json!(["Other", "a"])),
     ] {
         let response = client.exchange(&json!({"lapps": 1, "method": method, "params": params}));
         assert_eq!(response["error"], json!({"code": 403, "message": "Forbidden"}));
@@ -45,9 +47,9 @@ fn a_missing_allow_is_explained_once(io: Io) {
     server.stop();
     assert_mentions(
         &server.stderr(),
-        &[r#"403 for the topic "ne\nws", as no `allow`"#, r#"kind of room "Lot""#],
+        &[r#"403 for the topic "ne\nws", as it is not declared with an `allow`"#, r#""Lot""#, r#""lot""#],
     );
-    assert_eq!(server.stderr().matches("gets 403").count(), 2);
+    assert_eq!(server.stderr().matches("gets 403").count(), 3);
 }
 
 #[test]

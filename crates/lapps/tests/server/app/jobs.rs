@@ -45,11 +45,19 @@ fn a_job_is_waited_for_or_cancelled(io: Io) {
 /// `app.spawn` returned nothing in the first release.
 fn a_job_that_a_handler_returns_is_no_body(io: Io) {
     let routes = "app.get('/bare', function() return app.spawn(os.time) end)
-        app.get('/accepted', function() return app.spawn(os.time), 202 end)";
+        app.get('/accepted', function() return app.spawn(os.time), 202 end)
+        local function job() return app.spawn(os.time) end
+        app.get('/auth', { auth = job }, function() return 'in' end)
+        app.topic('topic', { allow = job }) app.room('room', { allow = job }) app.rpc('/rpc', {})";
     for middleware in ["", "app.use(function(req, next) return next(req) end)"] {
         let server = serve(io, &format!("{middleware} {routes}"));
         server.visit("/bare").is(404);
         assert_eq!(server.visit("/accepted").is(202).text(), "");
+        server.visit("/auth").is(401);
+        for (method, params) in [("_subscribe", json!(["topic"])), ("_join", json!(["room", "a"]))] {
+            let call = json!({"lapps": 1, "method": method, "params": params});
+            assert_eq!(server.connect("/rpc").exchange(&call)["error"]["code"], 403);
+        }
     }
 }
 

@@ -17,7 +17,7 @@ fn the_orders_example_works(io: Io) {
         let home = Installation::empty(io);
         let folder = Path::new(PROJECT).join("examples/orders");
         Process::finish(Command::new("cp").arg("-r").arg(folder).arg(home.path("shop")), 0);
-        let _ = fs::remove_file(home.path("shop/orders.db"));
+        let _ = fs::remove_dir_all(home.path("shop/.lapps"));
         let mut command = home.command();
         command.args(["run", "shop", "--listen=127.0.0.1:0"]).env("WEBHOOK_SECRET", "sesame");
         try_shop(&home.launch(command.envs(url.map(|it| ("DATABASE_URL", it)))));
