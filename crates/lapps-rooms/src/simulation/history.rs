@@ -83,7 +83,9 @@ impl History {
         for (key, log) in logs {
             let places = BTreeMap::from_iter(log.iter().copied().zip(1..));
             assert_eq!(places.len(), log.len(), "{key} has applied a call twice");
-            let (keeps_all, mut last_places) = (is_orderly || key.kind() == "strict", BTreeMap::new());
+            let keeps_all = is_orderly || key.kind() == "strict";
+            // By worker: the last place of any call, and of one that no send may pass.
+            let mut last_places = BTreeMap::<u64, (u64, u64)>::new();
             for (call, token) in self.calls.iter().zip(1..).filter(|it| it.0.room == *key) {
                 let place = places.get(&token).copied();
                 let is_right = match call.answer {
@@ -95,11 +97,17 @@ impl History {
                     is_right && (call.sight.is_none() || call.sight == place || !keeps_all),
                     "{token} at {place:?}: {call:?}"
                 );
-                let last = place.and_then(|place| last_places.insert(call.worker, place));
-                assert!(
-                    last < place || place.is_none() || !keeps_all,
-                    "{token} has overtaken an earlier call of its worker"
-                );
+                let Some(place) = place.filter(|_| keeps_all) else { continue };
+                let (last, last_firm) = last_places.entry(call.worker).or_default();
+                let is_send = call.deadline.is_none();
+                let bound = if is_send { *last_firm } else { *last };
+                assert!(bound < place, "{token} has overtaken an earlier call of its worker");
+                *last = place.max(*last);
+                // After a lost link the room keeps the sends, and a call with a key comes again behind them. Its
+                // caller waits meanwhile, so those sends are another caller's.
+                if is_orderly || is_send || !call.has_key {
+                    *last_firm = place;
+                }
             }
         }
         for (key, seen) in members {

@@ -36,6 +36,11 @@ fn calls_are_applied_once_and_in_one_order_and_no_gap_is_silent() {
 }
 
 #[test]
+fn a_call_that_comes_again_after_a_lost_link_is_applied_once() {
+    simulate(872);
+}
+
+#[test]
 fn a_seed_replays_its_run() {
     let history = simulate(1001);
     assert!(history.fault_count() > 0);
