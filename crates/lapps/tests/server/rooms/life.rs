@@ -68,7 +68,8 @@ fn an_alarm_is_replaced_cancelled_and_tried_again(io: Io) {
         ["second", "replaced", "cancelled", "at last"].map(|it| stdout.matches(it).count()),
         [2, 0, 0, 2]
     );
-    assert_mentions(&site.stderr(), &["the alarm `run` of the room \"b\" of `strict`", "flaky"]);
+    site.wait_for_log("the alarm `run` of the room \"b\" of `strict`");
+    site.wait_for_log("flaky");
 }
 
 fn a_start_that_fails_loses_nothing(io: Io) {
@@ -84,7 +85,7 @@ fn a_start_that_fails_loses_nothing(io: Io) {
         site.reload_with(|code| code.replace("EDITION = 1", "EDITION = 2"));
         assert_eq!(ann.try_in(kind, "a", ""), Err(500));
         assert_eq!(ann.act(kind, "a", ""), Err(-32603));
-        assert_mentions(&site.stderr(), &[&format!("`start` of the room \"a\" of `{kind}`")]);
+        site.wait_for_log(&format!("`start` of the room \"a\" of `{kind}`"));
         site.reload_with(|code| code.replace("EDITION = 2", "EDITION = 3"));
         assert_eq!(ann.act(kind, "a", "return { room.state.n, #room.members }"), Ok(json!([1, 1])));
     }

@@ -69,7 +69,7 @@ fn each_limit_refuses(io: Io) {
         assert_mentions(&ann.error_in("strict", "a", code), &[text]);
     }
     assert_eq!(ann.try_in("strict", "a", "room.state.text = ('s'):rep(2 ^ 23)"), Err(500));
-    assert_mentions(&site.stderr(), &["it has over 8 MiB; keep more in room.store"]);
+    site.wait_for_log("it has over 8 MiB; keep more in room.store");
 
     // A room's handler does not wait for a room that is behind.
     let flood = "local other = kinds.plain:get('b') while true do other:send('run', '') end";

@@ -102,6 +102,12 @@ impl Site {
         self.nodes.iter().map(|node| node.stderr()).collect()
     }
 
+    /// The log has a thread of its own, so an answer can come before its line.
+    #[track_caller]
+    fn wait_for_log(&self, text: &str) {
+        wait_until(text, || self.stderr().contains(text));
+    }
+
     #[track_caller]
     fn wait_for(&self, line: &str) {
         wait_until(line, || self.stdout().lines().any(|it| it == line));
