@@ -12,6 +12,9 @@ have() { command -v "$1" > /dev/null; }
 
 say() { printf '\n== %s\n' "$*" >&2; }
 
+# shellcheck disable=SC1091 # The file is the system's.
+debian_release() { (source /etc/os-release && echo "$VERSION_CODENAME"); }
+
 # missing COMMAND REMEDY
 missing() {
   printf 'error: %s is not on PATH and could not be installed\n  help: %s\n' "$1" "$2" >&2

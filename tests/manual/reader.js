@@ -3,9 +3,9 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { appendFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join, relative, resolve } from "node:path";
+import { temporaryFolder } from "../shipping/setup.js";
 import { BINARY, ROOT, startServer } from "../support/server.js";
 import { until } from "../support/until.js";
 
@@ -51,8 +51,7 @@ export class Reader {
     this.#text = readFileSync(join(GUIDE, page), "utf8");
     this.#blocks = blocksOf(this.#text);
     /** Where the reader's terminals are. */
-    this.home = mkdtempSync(join(tmpdir(), "lapps-guide-"));
-    t.after(() => rmSync(this.home, { recursive: true }));
+    this.home = temporaryFolder(t);
     const bin = join(this.home, ".bin");
     mkdirSync(bin);
     symlinkSync(resolve(BINARY), join(bin, "lapps"));

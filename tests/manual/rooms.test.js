@@ -1,11 +1,11 @@
 // The first example of the reference on rooms: its application, and its two lines for the JavaScript client.
 
 import assert from "node:assert/strict";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "lapps-client";
 import WebSocket from "ws";
+import { temporaryFolder } from "../shipping/setup.js";
 import { onBothReactors, ROOT, startServer } from "../support/server.js";
 import { until } from "../support/until.js";
 
@@ -14,8 +14,7 @@ const block = (language) => PAGE.split("```" + language + "\n")[1].split("```")[
 const AsyncFunction = (async () => {}).constructor;
 
 onBothReactors("the auction of the reference on rooms takes a bid", async (t, io) => {
-  const folder = mkdtempSync(join(tmpdir(), "lapps-rooms-"));
-  t.after(() => rmSync(folder, { recursive: true }));
+  const folder = temporaryFolder(t);
   writeFileSync(join(folder, "app.lua"), block("lua"));
   let client = undefined;
   // Before the server's own hook, so that the client does not try to reconnect.
