@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { openPage } from "../support/browser.js";
+import { examplesOf } from "../support/pages.js";
 import { onBothReactors, startServer } from "../support/server.js";
 import { until } from "../support/until.js";
 
-const manual = readFileSync(join(import.meta.dirname, "../../docs/reference/http.md"), "utf8");
-const blocks = (language) => [...manual.matchAll(new RegExp("```" + language + "\n(.*?)```", "gs"))].map((it) => it[1]);
+const blocks = examplesOf("docs/reference/http.md");
 
 const FORM = `<!doctype html><meta charset="utf-8"><script src="main.js"></script>
   <form method="post" action="/attachments" enctype="multipart/form-data"><input type="file" name="f"><button>`;

@@ -1,17 +1,14 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { openPage, screenshot } from "../support/browser.js";
+import { examplesOf } from "../support/pages.js";
 import { startProxy } from "../support/proxy.js";
-import { BINARY, onBothReactors, ROOT, startServer } from "../support/server.js";
+import { BINARY, onBothReactors, startServer } from "../support/server.js";
 
-const blocks = (language) =>
-  readFileSync(join(ROOT, "docs/guide/tutorial.md"), "utf8")
-    .split("```" + language)
-    .slice(1)
-    .map((rest) => rest.split("```")[0]);
+const blocks = examplesOf("docs/guide/tutorial.md");
 
 /** The folder of step 1. */
 function starter(t) {
